@@ -1,0 +1,27 @@
+"""Array types, and the unit in which scores are counted."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.signedinteger[Any]]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Texts = NDArray[Any]
+
+ONE = 10**9
+"""A score of 1. Scores are rounded once to billionths, so edges, ties and limits are exact."""
+
+HALF = ONE // 2
+
+
+def billionths(score: float) -> int:
+    return round(score * ONE)
+
+
+def starts(ordered: Ints) -> Ints:
+    """Where each stretch of equal values begins."""
+    first = np.ones(len(ordered), bool)
+    first[1:] = ordered[1:] != ordered[:-1]
+    return np.flatnonzero(first)

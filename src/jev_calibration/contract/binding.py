@@ -1,0 +1,129 @@
+"""Turns YAML nodes into typed sections, with errors that give the line and the remedy."""
+
+import re
+from functools import cache
+from math import isfinite
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
+
+import msgspec
+
+from jev_calibration.contract.document import Node
+from jev_calibration.errors import ContractError, listing, quoted, suggestion
+from jev_calibration.text import fold
+
+_Section = TypeVar("_Section", bound=msgspec.Struct)
+
+_NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)")
+_JSON_LITERAL = re.compile(r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,8}[1-9]")
+
+
+def bind(node: Node, section: type[_Section], file: str, name: str = "") -> _Section:
+    return cast(_Section, _Binder(file).value(node, section, name))
+
+
+@cache
+def _fields(section: type[msgspec.Struct]) -> dict[str, msgspec.structs.FieldInfo]:
+    return {field.encode_name: field for field in msgspec.structs.fields(section)}
+
+
+def _bare(hint: Any) -> Any:
+    return get_args(hint)[0] if get_origin(hint) is Annotated else hint
+
+
+def _shape(hint: Any) -> type:
+    """Which kind of node a type is written as."""
+    origin = get_origin(hint) or hint
+    if origin is dict or (isinstance(origin, type) and issubclass(origin, msgspec.Struct)):
+        return dict
+    return list if origin is list else str
+
+
+class _Binder:
+    def __init__(self, file: str) -> None:
+        self.file = file
+
+    def value(self, node: Node, hint: Any, name: str) -> Any:
+        bare = _bare(hint)
+        if bare is Any:
+            return self._content(node)
+        choices = get_args(bare) if get_origin(bare) in (Union, UnionType) else (hint,)
+        if node.null:
+            if NoneType in choices:
+                return None
+            raise self._error(node, name, "has no value. Give it one, or remove it.")
+        choices = tuple(choice for choice in choices if choice is not NoneType)
+        chosen = next((c for c in choices if _shape(_bare(c)) is type(node.value)), None)
+        if chosen is None:
+            wanted = " or ".join(self._describe(_bare(choice)) for choice in choices)
+            found = f", not {quoted(node.value)}" if isinstance(node.value, str) else ""
+            raise self._error(node, name, f"must be {wanted}{found}.")
+        if isinstance(node.value, str):
+            return self._scalar(node, node.value, chosen, name)
+        bare = _bare(chosen)
+        if isinstance(node.value, list):
+            return [self.value(item, get_args(bare)[0], name) for item in node.value]
+        prefix = f"{name}." if name else ""
+        if get_origin(bare) is dict:
+            inner = get_args(bare)[1]
+            return {key: self.value(item, inner, prefix + key) for key, item in node.value.items()}
+        return self._section(node, node.value, bare, prefix)
+
+    def _section(self, node: Node, items: dict[str, Node], section: Any, prefix: str) -> Any:
+        fields = _fields(section)
+        for key, item in items.items():
+            if key not in fields:
+                problem = f"unknown key {quoted(prefix + key)}. {suggestion(key, fields)}"
+                raise ContractError(problem, self.file, item.line)
+        values = {}
+        for key, field in fields.items():
+            if key in items:
+                # A key left empty is more often a slip than a wish for the default.
+                if items[key].null:
+                    raise self._error(items[key], prefix + key, "has no value. Give it one, or remove it.")
+                values[field.name] = self.value(items[key], field.type, prefix + key)
+            elif field.required:
+                raise self._error(node, prefix + key, "is required. Add it.")
+        return section(**values)
+
+    def _scalar(self, node: Node, text: str, hint: Any, name: str) -> Any:
+        bare = _bare(hint)
+        value: Any = text
+        if get_origin(bare) is Literal:
+            if fold(text) in get_args(bare):
+                return fold(text)
+            known = suggestion(text, get_args(bare))
+            raise self._error(node, name, f"cannot be {quoted(text)}. {known}")
+        if bare in (int, float):
+            number = _NUMBER.fullmatch(fold(text))
+            value = float(number[1]) if number else float("nan")
+            if not number or not isfinite(value):
+                problem = f"must be a number such as {5 if bare is int else 0.05}"
+                raise self._error(node, name, f"{problem}, not {quoted(text)}.")
+            value = round(value / 100, 15) if number[2] else value
+            value = int(value) if bare is int and value.is_integer() else value
+        try:
+            return msgspec.convert(value, hint)
+        except msgspec.ValidationError:
+            wanted = get_args(hint)[1].title
+            raise self._error(node, name, f"must be {wanted}, not {quoted(text)}.") from None
+
+    def _content(self, node: Node) -> Any:
+        """Free-form wording, typed only where JSON would spell the value the same way."""
+        if isinstance(node.value, list):
+            return [self._content(item) for item in node.value]
+        if isinstance(node.value, dict):
+            return {key: self._content(item) for key, item in node.value.items()}
+        if node.plain and _JSON_LITERAL.fullmatch(node.value):
+            return msgspec.json.decode(node.value)
+        return None if node.null else node.value
+
+    def _describe(self, hint: Any) -> str:
+        if _shape(hint) is not dict:
+            return "a list" if _shape(hint) is list else "a single value"
+        if get_origin(hint) is dict:
+            return "a mapping of `name: value`"
+        return f"a mapping with keys from: {listing(_fields(hint))}"
+
+    def _error(self, node: Node, name: str, problem: str) -> ContractError:
+        return ContractError(f"{name or 'a contract'} {problem}", self.file, node.line)

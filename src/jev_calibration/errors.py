@@ -1,0 +1,41 @@
+"""The errors that bad input ends in. Each names its place and a remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CalibrationError(Exception):
+    """Input that cannot be judged. The message is written for the user: show it, not a trace."""
+
+    def __init__(self, problem: str, file: str | None = None, line: int | None = None) -> None:
+        place = f"{file}:{line}" if line else file
+        super().__init__(f"{place}: {problem}" if place else problem)
+        self.problem = problem
+        self.file = file
+        self.line = line
+
+
+class ContractError(CalibrationError):
+    """A contract or its lock cannot be used."""
+
+
+class RunError(CalibrationError):
+    """A run, labels file or dataset cannot be read."""
+
+
+def quoted(value: object, width: int = 80) -> str:
+    text = repr(value)
+    return text if len(text) <= width else f"{text[: width - 3]}..."
+
+
+def listing(names: Iterable[object], most: int = 30) -> str:
+    shown = [str(name)[:80] for name in names]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return (", ".join(shown[:most]) + rest) or "none"
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Point from a misspelt name to the nearest valid one, and list the rest."""
+    known = list(known)
+    nearest = get_close_matches(name[:80].lower(), known, n=1, cutoff=0.5)
+    return (f"Did you mean {nearest[0]!r}? " if nearest else "") + f"Known: {listing(known)}."

@@ -1,0 +1,22 @@
+"""How large input may be. docs/performance.md lists these for users."""
+
+KIB = 2**10
+MIB = 2**20
+
+CONTRACT_BYTES = MIB
+CONTRACT_DEPTH = 32
+CONTRACT_VALUES = 100_000
+"""Counted with every YAML alias expanded."""
+CONTRACT_CHARACTERS = 4 * MIB
+
+ROW_BYTES = 16 * MIB
+DOCUMENT_BYTES = 1024 * MIB
+
+GZIP_EXPANSION = 400
+GZIP_FREE_BYTES = 32 * MIB
+"""Expansion is only judged past this size, since a small file harms nobody."""
+
+BINS = 100
+SLICE_VALUES = 1000
+OPTIONS = 255
+PATH_DEPTH = 16

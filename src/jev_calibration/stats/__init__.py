@@ -1,0 +1,1 @@
+"""Pure statistics. docs/statistics.md gives each formula with its assumptions."""

@@ -1,0 +1,88 @@
+"""Exact binning, in which equal scores always share a bin."""
+
+from fractions import Fraction
+from itertools import pairwise
+from typing import Literal
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import ONE, Ints, starts
+from jev_calibration.stats.bounds import ALPHA, Interval, Mean
+from jev_calibration.stats.tally import Tally
+
+
+class Bin(Struct, frozen=True):
+    """`hits` counts right answers, or for a Noul the cases whose gold is yes."""
+
+    low: float
+    high: float
+    count: int
+    hits: int
+    sparse: bool
+    score_sum: int
+    rate: Mean
+    cells: Tally
+
+    def __repr__(self) -> str:
+        return f"<Bin {self.low:g} to {self.high:g}: {self.hits} of {self.count}>"
+
+    @property
+    def mean_score(self) -> float:
+        return self.score_sum / (self.count * ONE)
+
+    @property
+    def observed(self) -> float:
+        return self.hits / self.count
+
+    @property
+    def exact_gap(self) -> Fraction:
+        return Fraction(self.hits * ONE - self.score_sum, self.count * ONE)
+
+    @property
+    def gap(self) -> float:
+        return (self.hits * ONE - self.score_sum) / (self.count * ONE)
+
+    @property
+    def interval(self) -> Interval:
+        """Bounds on the true rate of hits, 95% at each end."""
+        return self.rate.bounds(ALPHA)
+
+
+def bin_of(cells: Tally, min_cases: int, edges: Interval | None = None) -> Bin:
+    """Summarise cells as one bin, which runs over their scores unless it has fixed edges."""
+    low, high = edges or (int(cells.score[0]) / ONE, int(cells.score[-1]) / ONE)
+    cases, hits = cells.cases, cells.total(cells.outcome)
+    rate = cells.rate(cells.outcome)
+    return Bin(low, high, cases, hits, cases < min_cases, cells.total(cells.score), rate, cells)
+
+
+def default_bin_count(cases: int, min_cases: int) -> int:
+    return max(count for count in range(1, 11) if count == 1 or count * max(count**2, min_cases) <= cases)
+
+
+def equal_count(tally: Tally, count: int, min_cases: int) -> list[Bin]:
+    """Bin b covers sorted positions from floor(b·n/B). Ties go where their middle falls."""
+    if not tally.cases:
+        return []
+    first = starts(tally.score)
+    tied = np.add.reduceat(tally.count, first)
+    middle = np.cumsum(tied) - tied + (tied - 1) // 2
+    index = ((middle + 1) * count - 1) // tally.cases
+    return [bin_of(tally[cells], min_cases) for cells in _spans(first[starts(index)], tally)]
+
+
+def equal_width(
+    tally: Tally, count: int, min_cases: int, closed: Literal["left", "right"] = "left"
+) -> list[Bin]:
+    """Bins are [low, high) with 1 in the last, or (low, high] with 0 in the first."""
+    index = np.clip((tally.score * count - (closed == "right")) // ONE, 0, count - 1)
+    first = starts(index)
+    return [
+        bin_of(tally[cells], min_cases, (place / count, (place + 1) / count))
+        for cells, place in zip(_spans(first, tally), index[first].tolist(), strict=True)
+    ]
+
+
+def _spans(first: Ints, tally: Tally) -> list[slice]:
+    return [slice(*ends) for ends in pairwise([*first.tolist(), len(tally.count)])]

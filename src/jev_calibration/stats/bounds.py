@@ -1,0 +1,108 @@
+"""One-sided confidence bounds for rates and other bounded means."""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import Floats, Ints
+from jev_calibration.stats.beta import beta_quantile
+
+ALPHA = 0.05
+
+MARGIN = 0.8
+"""Bounds that are approximate rather than exact spend only this share of their alpha."""
+
+Interval = tuple[float, float]
+
+Bounds = Callable[[float, float], Interval]
+"""Takes the risk at each end, and a growth: how many times the present cases to assume."""
+
+
+class Estimate(Struct, frozen=True):
+    value: Fraction
+    bounds: Bounds
+
+
+class Mean(Struct, frozen=True):
+    """What the bounds need to know of values that must lie from `floor` to `ceiling`.
+
+    Each bound imagines one more case at the far end and takes a quantile of the mean under flat
+    Dirichlet weights, matched by a beta. For values of 0 and 1 that is exactly Clopper-Pearson.
+    """
+
+    mean: float
+    variance: float
+    cases: float
+    """The number of independent cases that the values are worth."""
+    least: float = 0.0
+    most: float = 1.0
+    floor: float = 0.0
+    ceiling: float = 1.0
+
+    def lower(self, alpha: float, growth: float = 1.0) -> float:
+        return self._toward(self.floor, self.most, alpha, growth)
+
+    def upper(self, alpha: float, growth: float = 1.0) -> float:
+        return self._toward(self.ceiling, self.least, alpha, growth)
+
+    def bounds(self, alpha: float, growth: float = 1.0) -> Interval:
+        return self.lower(alpha, growth), self.upper(alpha, growth)
+
+    def _toward(self, end: float, opposite: float, alpha: float, growth: float) -> float:
+        span = opposite - end
+        share = min((self.mean - end) / span, 1.0) if span else 0.0
+        if share < 1e-12:
+            return end
+        cases = self.cases * growth
+        kept = cases / (cases + 1)
+        centre = kept * share
+        variance = kept * (self.variance / span**2 + share**2 / (cases + 1))
+        size = centre * (1 - centre) * (cases + 2) / variance - 1
+        return end + span * beta_quantile(alpha, centre * size, (1 - centre) * size)
+
+
+def rate(events: float, cases: float, inflation: float = 1.0) -> Mean:
+    share = events / cases
+    return Mean(share, share * (1 - share), cases / inflation)
+
+
+def mean_of(values: Floats, count: Ints, group: Ints | None, floor: float, ceiling: float) -> Mean:
+    """Summarise `values`, each of which stands for `count` cases."""
+    cases = int(count.sum())
+    mean = float((values * count).sum()) / cases
+    residual = values - mean
+    variance = float((residual**2 * count).sum()) / cases
+    inflation = design_effect(residual / ((ceiling - floor) or 1), count, group)
+    least, most = float(values.min()), float(values.max())
+    return Mean(mean, variance, cases / inflation, least, most, floor, ceiling)
+
+
+def design_effect(residual: Floats, count: Ints, group: Ints | None) -> float:
+    """How many times the variance of a mean exceeds that of independent cases.
+
+    This is the cluster-robust variance over the plain one, with one imagined group whose cases
+    all err together. So with few groups, or no errors to learn from, a group counts as one case.
+    """
+    if group is None:
+        return 1.0
+    if group.max() > 4 * len(group):
+        group = np.unique(group, return_inverse=True)[1]
+    sizes = np.bincount(group, count)
+    groups = int(np.count_nonzero(sizes))
+    typical = float((sizes**2).sum() / sizes.sum())
+    clustered = float((np.bincount(group, residual * count) ** 2).sum())
+    clustered *= groups / max(groups - 1, 1)
+    plain = float((residual**2 * count).sum())
+    if groups == 1:
+        return typical
+    return min(max((clustered + typical**2 / 4) / (plain + typical / 4), 1.0), typical)
+
+
+def crossing(rising: Callable[[float], float], low: float, high: float, steps: int = 30) -> float:
+    """Bisect for the point between `low` and `high` at which a function passes zero."""
+    for _ in range(steps):
+        middle = (low + high) / 2
+        low, high = (low, middle) if rising(middle) > 0 else (middle, high)
+    return (low + high) / 2

@@ -1,0 +1,115 @@
+"""Statistics that are the worst of many comparisons between bins."""
+
+from collections.abc import Callable, Sequence
+from fractions import Fraction
+from itertools import combinations
+from math import hypot
+
+from msgspec import Struct
+
+from jev_calibration.arrays import HALF
+from jev_calibration.stats.binning import Bin, bin_of
+from jev_calibration.stats.bounds import ALPHA, Estimate, Interval
+from jev_calibration.stats.tally import Tally
+
+
+class Gap(Struct, frozen=True):
+    """One comparison: of a bin with its own scores, or of a lower bin with a higher one."""
+
+    bins: tuple[Bin, ...]
+    value: Fraction
+    lower: Callable[[float, float], float]
+    upper: Callable[[float, float], float]
+
+    @property
+    def sparse(self) -> bool:
+        return any(each.sparse for each in self.bins)
+
+
+class Worst(Struct, frozen=True):
+    estimate: Estimate
+    counted: list[Gap]
+    """The comparisons that count, largest first."""
+
+
+def worst(gaps: Sequence[Gap], limit: Fraction) -> Worst:
+    """The largest gap, or 0. A sparse one counts only when it breaks the limit beyond noise.
+
+    Any comparison could look too large, so they share the lower bound's alpha. Only the truly
+    largest can make the upper bound fail, so that one needs no correction.
+    """
+    shares = max(len(gaps), 1)
+    counted = [
+        gap
+        for gap in gaps
+        if not gap.sparse or (gap.value > limit and gap.lower(ALPHA / shares, 1.0) > limit)
+    ]
+    counted.sort(key=lambda gap: float(gap.value), reverse=True)
+    value = max([Fraction(0), *(gap.value for gap in counted)])
+    positive = [gap for gap in gaps if gap.value > 0]
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        low = max([0.0, *(gap.lower(alpha / shares, growth) for gap in positive)])
+        high = max((gap.upper(alpha, growth) for gap in counted or gaps), default=1.0)
+        return min(low, float(value)), min(max(high, float(value)), 1.0)
+
+    return Worst(Estimate(value, bounds), counted)
+
+
+def falls(bins: Sequence[Bin]) -> list[Gap]:
+    """The fall in the observed rate from each bin to each higher one."""
+    return [_fall(lower, higher) for lower, higher in combinations(bins, 2)]
+
+
+def _fall(first: Bin, second: Bin) -> Gap:
+    # The two exact intervals are joined by squaring and adding their arms (Newcombe's method).
+    def lower(alpha: float, growth: float) -> float:
+        down = first.observed - first.rate.lower(alpha, growth)
+        up = second.rate.upper(alpha, growth) - second.observed
+        return first.observed - second.observed - hypot(down, up)
+
+    def upper(alpha: float, growth: float) -> float:
+        up = first.rate.upper(alpha, growth) - first.observed
+        down = second.observed - second.rate.lower(alpha, growth)
+        return first.observed - second.observed + hypot(up, down)
+
+    value = Fraction(
+        first.hits * second.count - second.hits * first.count, first.count * second.count
+    )
+    return Gap((first, second), value, lower, upper)
+
+
+def misses(bins: Sequence[Bin]) -> list[Gap]:
+    """Each bin's gap in both directions, so that the worst is the largest abs(gap)."""
+    return [_miss(each, above) for each in bins for above in (False, True)]
+
+
+def _miss(each: Bin, above: bool) -> Gap:
+    """How far the observed rate lies above the mean score, or else below it."""
+    rate, score = each.rate, each.mean_score
+    if above:
+        return Gap(
+            (each,),
+            each.exact_gap,
+            lambda alpha, growth: rate.lower(alpha, growth) - score,
+            lambda alpha, growth: rate.upper(alpha, growth) - score,
+        )
+    return Gap(
+        (each,),
+        -each.exact_gap,
+        lambda alpha, growth: score - rate.upper(alpha, growth),
+        lambda alpha, growth: score - rate.lower(alpha, growth),
+    )
+
+
+def automated_sides(cells: Tally, min_cases: int) -> list[Bin]:
+    """The automated cases among `cells`: one bin, or for a Noul one for no and one for yes."""
+    sides = [cells.automated]
+    if cells.noul:
+        sides = [cells.automated & (cells.score < HALF), cells.automated & (cells.score >= HALF)]
+    return [bin_of(cells[side], min_cases) for side in sides if side.any()]
+
+
+def overconfidence(side: Bin) -> Gap:
+    """The error toward the nearer end, of cases that all give the same answer."""
+    return _miss(side, above=side.cells.noul and bool(side.cells.score[0] < HALF))

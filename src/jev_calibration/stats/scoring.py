@@ -1,0 +1,98 @@
+"""How useful the scores are: Brier score, its skill, and AUROC."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from math import hypot
+
+import numpy as np
+
+from jev_calibration.arrays import ONE, starts
+from jev_calibration.stats.bounds import MARGIN, Estimate, Interval, Mean, crossing, design_effect
+from jev_calibration.stats.tally import Tally
+
+_WORST_RATIO = 1e4
+
+
+def brier(tally: Tally) -> Estimate:
+    """The mean of (score − outcome)²."""
+    square = (tally.score - tally.outcome * ONE) ** 2
+    # Summed in two halves, because the whole would overflow 64 bits.
+    total = tally.total(square // ONE) * ONE + tally.total(square % ONE)
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        return tally.mean(square / ONE**2).bounds(alpha * MARGIN, growth)
+
+    return Estimate(Fraction(total, tally.cases * ONE**2), bounds)
+
+
+def brier_skill(tally: Tally) -> Estimate:
+    """1 − Brier / (the Brier of always saying the base rate). Needs both outcomes."""
+    base = Fraction(tally.total(tally.outcome), tally.cases)
+    ratio = brier(tally).value / (base * (1 - base))
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        # The reference is flat around the measured base rate, which would hide how much worse
+        # the skill is at the true one. So the lower bound also tries each end of that rate.
+        risk, measured = alpha * MARGIN, float(ratio)
+        centres = (float(base), *tally.rate(tally.outcome).bounds(risk, growth))
+        excesses = [_excess_loss(tally, centre, measured) for centre in centres]
+        low = crossing(lambda guess: -excesses[0](guess).lower(risk, growth), 0.0, measured, 20)
+        high = crossing(
+            lambda guess: -max(excess(guess).upper(risk, growth) for excess in excesses),
+            measured,
+            measured + _WORST_RATIO,
+        )
+        return 1 - high, 1 - low
+
+    return Estimate(1 - ratio, bounds)
+
+
+def _excess_loss(tally: Tally, centre: float, measured: float) -> Callable[[float], Mean]:
+    """Loss less `ratio` times the loss of always saying `centre`, for any ratio.
+
+    A ratio of the two losses is plausible while this may average zero (Fieller's method).
+    """
+    score = tally.score / ONE
+    loss, reference = (score - tally.outcome) ** 2, (centre - tally.outcome) ** 2
+    ours, theirs = tally.mean(loss), tally.mean(reference)
+    joint = float(((loss - ours.mean) * reference * tally.count).sum()) / tally.cases
+    residual = loss - ours.mean - measured * (reference - theirs.mean)
+    cases = tally.cases / design_effect(residual, tally.count, tally.group)
+    corners = [
+        ((float(end) - outcome) ** 2, (centre - outcome) ** 2)
+        for end in (score[0], score[-1])
+        for outcome in (0, 1)
+    ]
+
+    def excess(ratio: float) -> Mean:
+        ends = [mine - ratio * other for mine, other in corners]
+        variance = max(ours.variance - 2 * ratio * joint + ratio**2 * theirs.variance, 0.0)
+        least, most = min(ends), max(ends)
+        return Mean(ours.mean - ratio * theirs.mean, variance, cases, least, most, least, most)
+
+    return excess
+
+
+def auroc(tally: Tally) -> Estimate:
+    """The chance that a hit outscores a miss, a tie counting half. Needs both outcomes."""
+    first = starts(tally.score)
+    hits = np.add.reduceat(tally.count * tally.outcome, first)
+    misses = np.add.reduceat(tally.count, first) - hits
+    all_hits, all_misses = int(hits.sum()), int(misses.sum())
+    twice_below = 2 * np.cumsum(misses) - misses
+    value = Fraction(int((hits * twice_below).sum()), 2 * all_hits * all_misses)
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        # AUROC is the mean placement of either outcome among the other (DeLong).
+        width = np.diff(first, append=len(tally.count))
+        of_hits = np.repeat(twice_below / (2 * all_misses), width)
+        of_misses = np.repeat(1 - (np.cumsum(hits) - hits / 2) / all_hits, width)
+        (hit_low, hit_high), (miss_low, miss_high) = (
+            tally[side].mean(placement[side]).bounds(alpha * MARGIN, growth)
+            for placement, side in ((of_hits, tally.outcome), (of_misses, ~tally.outcome))
+        )
+        area = float(value)
+        low = area - hypot(area - hit_low, area - miss_low)
+        return max(low, 0.0), min(area + hypot(hit_high - area, miss_high - area), 1.0)
+
+    return Estimate(value, bounds)

@@ -1,0 +1,63 @@
+"""The lowest automation threshold whose error is certified, allowing for the search."""
+
+from math import ceil, log
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import ONE, starts
+from jev_calibration.stats.bounds import ALPHA, rate
+from jev_calibration.stats.tally import Tally
+
+_STEP = ONE // 1000
+_ENTRIES = 4
+
+
+class Certified(Struct, frozen=True):
+    confidence: int
+    """In billionths. Cases at or above it are automated."""
+    automated: int
+    wrong: int
+    error_bound: float
+
+
+def fewest_cases(max_error: float, alpha: float) -> int:
+    """The cases, all of them right, that it takes to certify `max_error`."""
+    return ceil(log(alpha) / log(1 - max_error))
+
+
+def lowest_threshold(eligible: Tally, max_error: float, alpha: float = ALPHA) -> Certified | None:
+    """Test thresholds from the top down, so that the chance of any false pass is `alpha`.
+
+    A fixed sequence may reuse its alpha for as long as it passes, but it would stop for good at
+    one early mistake among few cases. So alpha is shared between a few entry points, chosen by
+    the counts alone, and each share is carried downward until a test fails (a fallback procedure).
+    """
+    if not eligible.cases:
+        return None
+    level = eligible.confidence // _STEP * _STEP
+    order = np.argsort(-level, kind="stable")
+    first = starts(level[order])
+    thresholds = level[order][first].tolist()
+    cases = np.cumsum(np.add.reduceat(eligible.count[order], first))
+    wrong = np.cumsum(np.add.reduceat((eligible.count * eligible.wrong)[order], first))
+
+    least = fewest_cases(max_error, alpha)
+    sizes = np.geomspace(least, max(eligible.cases, least), _ENTRIES + 1)[:-1]
+    sizes = np.maximum(sizes, fewest_cases(max_error, alpha / _ENTRIES))
+    entries = set(np.searchsorted(cases, np.minimum(sizes, eligible.cases)).tolist())
+
+    best, budget = None, 0.0
+    for step, threshold in enumerate(thresholds):
+        budget += alpha / len(entries) if step in entries else 0.0
+        if not budget:
+            continue
+        error = rate(int(wrong[step]), int(cases[step]))
+        if eligible.group is not None:
+            region = eligible[level >= threshold]
+            error = region.rate(region.wrong)
+        if (bound := error.upper(budget)) <= max_error:
+            best = Certified(threshold, int(cases[step]), int(wrong[step]), bound)
+        else:
+            budget = 0.0
+    return best

@@ -1,0 +1,51 @@
+"""How users' values become text, are matched, and are made safe to print."""
+
+import json
+import re
+import unicodedata
+from datetime import date
+
+_UNPRINTABLE = re.compile(
+    r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\[)")
+
+
+def as_text(value: object) -> str | None:
+    """One spelling for a value from any format, so that 7, 7.0 and "7" are the same. Blank is None."""
+    match value:
+        case str():
+            return unicodedata.normalize("NFC", value.strip()) or None
+        case None:
+            return None
+        case bool():
+            return "true" if value else "false"
+        case float() if value != value:
+            return None
+        case float() if value.is_integer():
+            return str(int(value))
+        case dict() | list():
+            return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str) if value else None
+        case date():
+            return value.isoformat()
+        case _:
+            return str(value)
+
+
+def fold(text: str) -> str:
+    """What is left of a label without its case, padding and Unicode form."""
+    return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text can neither move a cursor nor start a line."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def inert(line: str) -> str:
+    """A line for a terminal or a CI log, where neither may read it as a command."""
+    return _WORKFLOW_COMMAND.sub(lambda found: f"{found[0]}\\", printable(line))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
