@@ -1,0 +1,261 @@
+"""Takes Jev's answers out of a batch, wherever each row keeps them."""
+
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration import limits
+from jev_calibration.arrays import Flags, Ints
+from jev_calibration.runs.batch import (
+    LONE,
+    Batch,
+    Column,
+    Keys,
+    RowError,
+    by_position,
+    coalesce,
+    members,
+    unpacked,
+)
+from jev_calibration.runs.columns import (
+    MISSING,
+    Category,
+    CategoryBuilder,
+    joined,
+    label_text,
+    scores,
+)
+from jev_calibration.runs.layout import Layout
+from jev_calibration.runs.options import index_text, level_text
+from jev_calibration.text import as_text, fold
+
+EMPTY, UNLISTED, UNDECIDED = 1, 2, 3
+"""Flaws: no distribution at all, an answer that it lacks, or a Score with only a mean."""
+
+
+class Answers(Struct, frozen=True):
+    type: Category
+    label: Category
+    confidence: Ints
+    probability: Ints
+    """Of the selected option; for a Noul, of yes."""
+    flaw: Ints
+    legend: list[str] | None
+
+
+class AnswerReader:
+    def __init__(self, layout: Layout) -> None:
+        self._question = layout.question
+        self._places = layout.places()
+        self._mapped = layout.mapped_parts()
+        self._gateway = layout.gateway_confidence()
+        self._types = CategoryBuilder()
+        self._labels = CategoryBuilder(
+            level_text if layout.question.type == "score" else label_text
+        )
+        self._confidence: list[Ints] = []
+        self._probability: list[Ints] = []
+        self._flaws: list[Ints] = []
+        self._legend = layout.question.options
+
+    def wanted(self) -> list[Keys]:
+        placed = [keys for place in self._places for keys in place.values()]
+        return [
+            *placed,
+            *(keys for paths in self._mapped.values() for keys in paths),
+            *self._gateway,
+        ]
+
+    def add(self, batch: Batch, excused: Flags) -> None:
+        parts = self._parts(batch)
+        flaws = np.zeros(len(batch), np.int8)
+        labels = coalesce([parts.get("level"), parts.get("choice")])
+        probability = coalesce([parts.get("noul"), parts.get("probability")])
+        distributions = parts.get("probabilities")
+        if self._question.type == "score":
+            labels, selected = self._levels(labels, parts, flaws, excused)
+        elif distributions:
+            selected = _selected(distributions, labels or [None] * len(batch), flaws)
+        else:
+            selected = None
+        confidence = coalesce([parts.get("confidence"), self._gateway_confidence(batch)])
+        name = "noul" if self._question.type == "noul" else "probability"
+        self._types.add(parts.get("type"), len(batch))
+        self._labels.add(labels, len(batch))
+        self._confidence.append(scores(confidence, "confidence", excused))
+        self._probability.append(scores(coalesce([probability, selected]), name, excused))
+        self._flaws.append(flaws)
+
+    def build(self) -> Answers:
+        confidence, probability = (
+            joined(p, np.int32) for p in (self._confidence, self._probability)
+        )
+        flaws = joined(self._flaws, np.int8)
+        return Answers(
+            self._types.build(), self._labels.build(), confidence, probability, flaws, self._legend
+        )
+
+    def _parts(self, batch: Batch) -> dict[str, Column]:
+        """Each row's parts all come from one place: the first that has any."""
+        parts: dict[str, Column] = {}
+        for place in self._places:
+            found = {part: v for part, keys in place.items() if (v := _part(batch, part, keys))}
+            if found and parts:
+                taken = coalesce(parts.values()) or []
+                for part, values in found.items():
+                    free = [
+                        v if other is None else None for v, other in zip(values, taken, strict=True)
+                    ]
+                    parts[part] = coalesce([parts.get(part), free]) or free
+            else:
+                parts = parts or found
+        for part, paths in self._mapped.items():
+            if values := coalesce(_part(batch, part, keys) for keys in paths):
+                parts[part] = values
+        return parts
+
+    def _gateway_confidence(self, batch: Batch) -> Column | None:
+        values = batch.first(self._gateway)
+        return values and by_question(values, self._question.name)
+
+    def _levels(
+        self, recorded: Column | None, parts: dict[str, Column], flaws: Ints, excused: Flags
+    ) -> tuple[Column, Column | None]:
+        """A Score's level and its probability: the recorded level, else the likeliest."""
+        rows = len(flaws)
+        if self._legend is None and "legend" in parts:
+            self._legend = _legend(next(filter(None, unpacked(parts["legend"])), None))
+        levels: Column = recorded or [None] * rows
+        selected = None
+        if "probabilities" in parts:
+            distributions = _as_dicts(parts["probabilities"])
+            keys = self._level_keys(distributions)
+            table = np.full((len(keys) + 1, rows), MISSING, np.int32)
+            for place, key in enumerate(keys, 1):
+                table[place] = scores(members(distributions, key), "a probability", excused)
+            likeliest = table.argmax(axis=0)
+            given = np.array([each is not None for each in distributions])
+            flaws[given & (likeliest == 0)] = EMPTY
+            spelt = [None, *(int(key) if key.isdecimal() and len(key) < 4 else key for key in keys)]
+            levels = list(map(spelt.__getitem__, likeliest.tolist()))
+            selected = list(
+                map(_probability_of, distributions, np.array([None, *keys])[likeliest].tolist())
+            )
+            if recorded:
+                for row, level in enumerate(recorded):
+                    if level is not None:
+                        levels[row] = level
+                        selected[row] = self._probability_of_level(distributions[row], level)
+        if "score" in parts and None in levels:
+            for row, mean in enumerate(parts["score"]):
+                if levels[row] is None and mean is not None and not flaws[row]:
+                    levels[row] = _whole_level(mean)
+                    flaws[row] = UNDECIDED if levels[row] is None else 0
+        return levels, selected
+
+    def _level_keys(self, distributions: Column) -> list[str]:
+        """The keys of a batch's distributions, lowest level first."""
+        orders = dict.fromkeys(map(tuple, filter(None, distributions)))
+        keys = list(dict.fromkeys(key for order in orders for key in order))
+        if len(keys) > limits.OPTIONS:
+            raise RowError(0, f"from here on the distributions have over {limits.OPTIONS} levels.")
+        if all(key.isdecimal() for key in keys):
+            return sorted(keys, key=lambda key: (len(key), key))
+        rank = {fold(level): place for place, level in enumerate(self._legend or keys)}
+        return sorted(keys, key=lambda key: rank.get(fold(key), len(rank)))
+
+    def _probability_of_level(self, distribution: dict[str, Any] | None, level: object) -> Any:
+        if not distribution:
+            return None
+        text = fold(as_text(level) or "")
+        legend = [fold(each) for each in self._legend or ()]
+        if isinstance(level, str) and text in legend:
+            names = [str(legend.index(text)), text]
+        else:
+            names = [
+                text,
+                *(
+                    each
+                    for place, each in enumerate(legend)
+                    if index_text(place) == level_text(level)
+                ),
+            ]
+        return next(
+            (p for name in names for key, p in distribution.items() if fold(key) == name), None
+        )
+
+
+def by_question(values: Column, name: str | None) -> Column:
+    """Where a value is an object keyed by question, take this question's."""
+    if dict not in set(map(type, values)):
+        return values
+    inner = (
+        members([value if type(value) is dict else None for value in values], name or LONE) or []
+    )
+    return [
+        picked if type(value) is dict else value
+        for value, picked in zip(values, inner, strict=True)
+    ]
+
+
+def _part(batch: Batch, part: str, keys: Keys) -> Column | None:
+    return batch.distribution(keys) if part == "probabilities" else batch.column(keys)
+
+
+def _selected(distributions: Column, labels: Column, flaws: Ints) -> Column:
+    """The probability of each recorded choice."""
+    try:
+        selected = [
+            None if each is None else each.get(label)
+            for each, label in zip(distributions, labels, strict=True)
+        ]
+    except (AttributeError, TypeError):
+        return _selected(_as_dicts(distributions), list(map(as_text, labels)), flaws)
+    for row in [row for row, found in enumerate(selected) if found is None]:
+        if (distribution := distributions[row]) is None:
+            continue
+        listed = {fold(str(key)): p for key, p in distribution.items() if p is not None}
+        selected[row] = listed.get(fold(as_text(labels[row]) or ""))
+        if selected[row] is None:
+            flaws[row] = UNLISTED if listed else EMPTY
+    return selected
+
+
+def _probability_of(distribution: dict[str, Any] | None, key: str | None) -> Any:
+    return distribution.get(key) if distribution and key is not None else None
+
+
+def _as_dicts(values: Column) -> Column:
+    values = unpacked(values)
+    if set(map(type, values)) <= {dict, type(None)}:
+        return values
+    return [_as_dict(row, value) for row, value in enumerate(values)]
+
+
+def _as_dict(row: int, value: object) -> dict[str, Any] | None:
+    if isinstance(value, list):
+        return by_position(value)
+    if isinstance(value, dict):
+        return value
+    if as_text(value) is None:
+        return None
+    problem = "probabilities must be an object with a number for each option."
+    raise RowError(row, f"{problem} Map a single number as `probability`.")
+
+
+def _whole_level(mean: object) -> object:
+    """`score` is a mean over the levels, which names one only when it is whole or is its text."""
+    try:
+        number = float(mean)  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        return mean
+    if not number.is_integer():
+        return None
+    return mean if isinstance(mean, str) and mean.isdecimal() else int(number)
+
+
+def _legend(legend: object) -> list[str] | None:
+    if isinstance(legend, dict):
+        legend = [legend.get(str(place)) for place in range(len(legend))]
+    return [as_text(level) or "" for level in legend] if isinstance(legend, list) else None

@@ -1,0 +1,215 @@
+"""A batch of rows from any format, from which columns are taken by path."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import repeat
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from jev_calibration.arrays import Ints
+from jev_calibration.errors import listing
+
+Keys = tuple[str, ...]
+Column = list[Any]
+
+LONE = "\0lone"
+"""In a path, the only key of an object: the answer or gold of a question that has no name."""
+
+KEY = "$key"
+"""The key under which a row stands, in a JSON object keyed by id."""
+
+VALUE = "$value"
+"""Such a row itself, when it is a bare value."""
+
+POSITION = "$position"
+
+# The keys inside these are data, not names of fields.
+_OPAQUE = {"probabilities", "legend", "criteria", "state"}
+
+
+class RowError(Exception):
+    """A fault in one row of a batch. The reader adds the file, the line and the case."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        self.row = row
+        self.problem = problem
+
+
+class Batch:
+    def __init__(self, lines: Ints) -> None:
+        self.lines = lines
+        self._columns: dict[Keys, Column | None] = {}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def column(self, keys: Keys) -> Column | None:
+        """Each row's value at `keys`, or None if no row has one."""
+        if keys not in self._columns:
+            values = self._fetch(keys)
+            blank = not values or (values[0] is None and values.count(None) == len(values))
+            self._columns[keys] = None if blank else values
+        return self._columns[keys]
+
+    def first(self, paths: Iterable[Keys]) -> Column | None:
+        """Each row's value at the first of these paths where it has one."""
+        return coalesce(map(self.column, paths))
+
+    def distribution(self, keys: Keys) -> Column | None:
+        """A column of probabilities, which a table may spread over a column for each option."""
+        return self.column(keys)
+
+    def names(self) -> list[str]:
+        """The dotted names of the fields that these rows have."""
+        raise NotImplementedError
+
+    def _fetch(self, keys: Keys) -> Column | None:
+        raise NotImplementedError
+
+    def _within(self, keys: Keys) -> Column | None:
+        """Look inside the objects of the parent column."""
+        parents = self.column(keys[:-1])
+        return parents and members(parents, keys[-1])
+
+
+class Rows(Batch):
+    """Rows as dicts, or as structs that hold only what `attributes` lists for each path."""
+
+    def __init__(
+        self, rows: Column, lines: Ints, attributes: Mapping[Keys, Mapping[str, str]] | None = None
+    ) -> None:
+        super().__init__(lines)
+        self.rows = rows
+        self._columns[()] = rows
+        self._attributes = attributes or {}
+
+    def names(self) -> list[str]:
+        found: dict[str, None] = {}
+        for row in self.rows:
+            _collect_names(row, "", found)
+        return list(found)
+
+    def _fetch(self, keys: Keys) -> Column | None:
+        attributes = self._attributes.get(keys[:-1])
+        if attributes is None:
+            return self._within(keys)
+        parents = self.column(keys[:-1]) if keys[-1] in attributes else None
+        if parents is None:
+            return None
+        name = attributes[keys[-1]]
+        try:
+            return list(map(attrgetter(name), parents))
+        except AttributeError:
+            return list(map(getattr, parents, repeat(name), repeat(None)))
+
+
+class Selection(Batch):
+    """Some of another batch's rows, numbered from `position`."""
+
+    def __init__(self, source: Batch, rows: Sequence[int] | None, position: int) -> None:
+        super().__init__(source.lines if rows is None else source.lines[rows])
+        self._source = source
+        self._rows = rows
+        self._position = position
+
+    def names(self) -> list[str]:
+        return self._source.names()
+
+    def _fetch(self, keys: Keys) -> Column | None:
+        if keys == (POSITION,):
+            return list(map(str, range(self._position, self._position + len(self))))
+        return self._selected(self._source.column, keys)
+
+    def distribution(self, keys: Keys) -> Column | None:
+        return self._selected(self._source.distribution, keys)
+
+    def _selected(self, fetch: Callable[[Keys], Column | None], keys: Keys) -> Column | None:
+        try:
+            values = fetch(keys)
+        except RowError as error:
+            if self._rows is not None:
+                error.row = min(sum(row < error.row for row in self._rows), len(self) - 1)
+            raise
+        if values is None or self._rows is None:
+            return values
+        return list(map(values.__getitem__, self._rows))
+
+
+def coalesce(columns: Iterable[Column | None]) -> Column | None:
+    merged = None
+    for values in filter(None, columns):
+        merged = (
+            [old if old is not None else new for old, new in zip(merged, values, strict=True)]
+            if merged
+            else values
+        )
+    return merged
+
+
+def members(parents: Column, key: str) -> Column | None:
+    """Each parent's value under `key`."""
+    if key != LONE:
+        try:
+            return list(map(dict.get, parents, repeat(key)))
+        except TypeError:
+            pass
+    parents = unpacked(parents)
+    if key == LONE:
+        return [
+            _lone(row, parent) if type(parent) is dict else None
+            for row, parent in enumerate(parents)
+        ]
+    if key.isdecimal():
+        parents = [by_position(parent) if type(parent) is list else parent for parent in parents]
+    return [parent.get(key) if type(parent) is dict else None for parent in parents]
+
+
+def by_position(values: list[Any]) -> dict[str, Any]:
+    return {str(place): value for place, value in enumerate(values)}
+
+
+def unpacked(values: Column) -> Column:
+    """Decode the JSON that a table holds as text in a cell."""
+    if str not in set(map(type, values)):
+        return values
+    return [
+        _unpack(row, value) if type(value) is str and value.lstrip()[:1] in ("{", "[") else value
+        for row, value in enumerate(values)
+    ]
+
+
+def _unpack(row: int, text: str) -> Any:
+    try:
+        return parse_json(text)
+    except (ValueError, RecursionError):
+        problem = "a cell starts like JSON but is not valid JSON. Write it with double quotes."
+        raise RowError(row, problem) from None
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        # Python writes NaN into JSON. It does no harm outside a score, and there it is refused.
+        return json.loads(text, parse_int=float_if_huge)
+
+
+def float_if_huge(digits: str) -> int | float:
+    return int(digits) if len(digits) < 100 else float(digits)
+
+
+def _lone(row: int, parent: dict[str, Any]) -> Any:
+    if len(parent) > 1:
+        problem = f"this row has several questions ({listing(parent)})."
+        raise RowError(row, f"{problem} Pick one with `name` under `question`.")
+    return next(iter(parent.values()), None)
+
+
+def _collect_names(value: Any, prefix: str, found: dict[str, None]) -> None:
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        name = f"{prefix}{key}"
+        found[name] = None
+        if isinstance(inner, dict) and key not in _OPAQUE and name.count(".") < 6:
+            _collect_names(inner, f"{name}.", found)

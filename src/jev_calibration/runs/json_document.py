@@ -1,0 +1,141 @@
+"""A JSON document, with its rows in a list or in an object keyed by id.
+
+The document is walked rather than decoded whole, so that each row knows its line and a repeated
+key is seen rather than silently replaced.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from jev_calibration.errors import RunError, listing, quoted
+from jev_calibration.runs.batch import KEY, VALUE, Batch, Rows, float_if_huge
+from jev_calibration.runs.files import File, decoded, whole
+from jev_calibration.runs.json_lines import TOO_DEEP
+
+_ROWS_PER_BATCH = 1024
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SEPARATOR = re.compile(r"[ \t\r\n]*([,:\]}]?)[ \t\r\n]*")
+
+
+def read_json_document(file: File, rows: str | None) -> Iterator[Batch]:
+    found = _Walker(decoded(whole(file), file), file).document(rows)
+    while chunk := list(islice(found, _ROWS_PER_BATCH)):
+        lines, values = zip(*chunk, strict=True)
+        yield Rows(list(values), np.array(lines))
+
+
+class _Walker:
+    def __init__(self, text: str, file: File) -> None:
+        self.text = text
+        self.file = file
+        self.at = 0
+        self.decode = json.JSONDecoder().raw_decode
+        self.found = False
+        self.passed: list[str] = []
+
+    def document(self, path: str | None) -> Iterator[tuple[int, Any]]:
+        self._skip_space()
+        if self.at == len(self.text):
+            return
+        try:
+            yield from self._descend(path, "")
+            self._skip_space()
+            if self.at < len(self.text):
+                raise self._error(
+                    "more follows the document. If it has a row on each line, name it .jsonl."
+                )
+        except json.JSONDecodeError as error:
+            self.at = error.pos
+            raise self._error(
+                f"this is not valid JSON ({error.msg}, column {error.colno}). Mend it, or record it again."
+            ) from None
+        except RecursionError:
+            raise self._error(TOO_DEEP) from None
+        if not self.found:
+            problem = f"has no rows at {quoted(path or '')}. Set `rows` to a list or an object."
+            raise RunError(f"{problem} It has: {listing(self.passed)}.", self.file.name)
+
+    def _descend(self, path: str | None, prefix: str) -> Iterator[tuple[int, Any]]:
+        if self.text[self.at : self.at + 1] not in ("[", "{"):
+            self._value()
+        elif path is None:
+            if self.found:
+                raise self._error(f"{quoted(prefix[:-1])} is given twice. Keep one.")
+            self.found = True
+            yield from self._rows()
+        else:
+            for key in self._members():
+                name = str(key)
+                self.passed.append(prefix + name)
+                if path == name or path.startswith(f"{name}."):
+                    yield from self._descend(path[len(name) + 1 :] or None, f"{prefix}{name}.")
+                else:
+                    self._value()
+
+    def _rows(self) -> Iterator[tuple[int, Any]]:
+        line, counted = 1, 0
+        for key in self._members():
+            line += self.text.count("\n", counted, self.at)
+            counted = self.at
+            row = self._value()
+            if isinstance(key, str):
+                if isinstance(row, list):
+                    problem = f"{quoted(key)} holds a list. If those are the cases, set `rows` to its path."
+                    raise RunError(problem, self.file.name, line)
+                row = row if isinstance(row, dict) else {VALUE: row}
+                row[KEY] = key
+            elif not isinstance(row, dict):
+                raise RunError("each row must be a JSON object.", self.file.name, line)
+            yield line, row
+
+    def _members(self) -> Iterator[str | int]:
+        """Stop at each value of the list or object here, giving its index or key."""
+        keyed = self.text[self.at] == "{"
+        closer = "}" if keyed else "]"
+        self.at += 1
+        self._skip_space()
+        if self.text.startswith(closer, self.at):
+            self.at += 1
+            return
+        index, separator = 0, ","
+        while separator == ",":
+            if keyed:
+                key = self._value()
+                if not isinstance(key, str) or self._separator() != ":":
+                    raise json.JSONDecodeError("Expecting a key and ':'", self.text, self.at)
+                yield key
+            else:
+                yield index
+            index, separator = index + 1, self._separator()
+        if separator != closer:
+            raise json.JSONDecodeError(f"Expecting ',' or '{closer}'", self.text, self.at)
+
+    def _value(self) -> Any:
+        try:
+            value, self.at = self.decode(self.text, self.at)
+        except json.JSONDecodeError:
+            raise
+        except ValueError:
+            value, self.at = json.JSONDecoder(parse_int=float_if_huge).raw_decode(
+                self.text, self.at
+            )
+        return value
+
+    def _separator(self) -> str:
+        found = _SEPARATOR.match(self.text, self.at)
+        assert found
+        self.at = found.end()
+        return found[1]
+
+    def _skip_space(self) -> None:
+        found = _SPACE.match(self.text, self.at)
+        assert found
+        self.at = found.end()
+
+    def _error(self, problem: str) -> RunError:
+        return RunError(problem, self.file.name, self.text.count("\n", 0, self.at) + 1)

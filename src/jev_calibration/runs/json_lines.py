@@ -1,0 +1,52 @@
+"""JSON Lines: one row on each line."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from jev_calibration.errors import RunError
+from jev_calibration.runs.batch import Batch, Keys, parse_json
+from jev_calibration.runs.files import File, line_blocks
+from jev_calibration.runs.shape import Shape
+
+TOO_DEEP = "this row is nested too deeply to read. Flatten it."
+
+
+def read_json_lines(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
+    shape = Shape(wanted)
+    for first, count, block in line_blocks(file):
+        if block.isspace():
+            continue
+        structs = shape.decode(lambda decoder: decoder.decode_lines(block))  # noqa: B023
+        if structs is not None and len(structs) == count:
+            yield shape.fast(structs, np.arange(first, first + count))
+            continue
+        texts = {line: text for line, text in enumerate(block.splitlines(), first) if text.strip()}
+        lines = np.fromiter(texts, np.int64, len(texts))
+        if structs is not None and len(structs) == len(texts):
+            yield shape.fast(structs, lines)
+        else:
+            yield shape.slow([_row(text, file, line) for line, text in texts.items()], lines)
+
+
+def _row(text: bytes, file: File, line: int) -> dict[str, Any]:
+    remedy = "Each line must be one whole JSON object"
+    try:
+        row = parse_json(text)
+    except RecursionError:
+        raise RunError(TOO_DEEP, file.name, line) from None
+    except ValueError as error:
+        cause = (
+            f" ({error.msg}, column {error.colno})"
+            if isinstance(error, json.JSONDecodeError)
+            else ""
+        )
+        problem = f"this line is not valid JSON{cause}. {remedy}: mend it, or record it again."
+        if text.strip() in (b"[", b"{"):
+            problem = f"{remedy}. If this is one JSON document, name the file .json."
+        raise RunError(problem, file.name, line) from None
+    if not isinstance(row, dict):
+        raise RunError(f"{remedy}. If this is one JSON list, name the file .json.", file.name, line)
+    return row

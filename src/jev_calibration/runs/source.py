@@ -1,0 +1,134 @@
+"""Reads a source of rows: picks each file's reader, applies `where`, and numbers what is kept."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jev_calibration.contract.model import Folder
+from jev_calibration.contract.sections import Source
+from jev_calibration.errors import RunError, listing, quoted
+from jev_calibration.runs.batch import Batch, Keys, RowError, Rows, Selection
+from jev_calibration.runs.columns import CategoryBuilder
+from jev_calibration.runs.files import File, find_files
+from jev_calibration.runs.json_document import read_json_document
+from jev_calibration.runs.json_lines import read_json_lines
+from jev_calibration.runs.table import read_table
+from jev_calibration.text import as_text, fold
+
+RowReader = Callable[[Path], Iterable[Mapping[str, Any]]]
+"""A third party's reader: given a file, it yields one mapping for each row."""
+
+_LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+SUFFIXES = (*_LINE_SUFFIXES, ".json", *_TABLE_SUFFIXES, ".parquet")
+
+
+def spellings(path: str) -> list[Keys]:
+    """A dotted path leads through nested objects, or is itself one key of a flattened row."""
+    return list(dict.fromkeys([tuple(path.split(".")), (path,)]))
+
+
+class RowSource:
+    def __init__(
+        self, source: Source, folder: Folder, readers: Mapping[str, RowReader] | None = None
+    ) -> None:
+        self.source = source
+        self.files = find_files(source.path, folder)
+        self.name = folder.name_of(folder.path / source.path)
+        self.readers = readers or {}
+        self.dropped = 0
+
+    def batches(self, wanted: Sequence[Keys]) -> Iterator[tuple[int, Batch]]:
+        """Batches of kept rows, each with the index of its file."""
+        filters = [_Filter(path, accepted) for path, accepted in self.source.where.items()]
+        wanted = wanted and [*wanted, *(keys for each in filters for keys in each.paths)]
+        kept = self.dropped = 0
+        for index, file in enumerate(self.files):
+            for batch in self._read(file, wanted):
+                try:
+                    matches = [each.matches(batch) for each in filters]
+                except RowError as error:
+                    raise RunError(error.problem, file.name, int(batch.lines[error.row])) from None
+                rows = np.flatnonzero(np.all(matches, axis=0)).tolist() if filters else None
+                selection = Selection(batch, rows, kept)
+                self.dropped += len(batch) - len(selection)
+                kept += len(selection)
+                if len(selection):
+                    yield index, selection
+        if self.dropped and not kept:
+            seen = "; ".join(f"{each.path} is {listing(each.values.names, 10)}" for each in filters)
+            problem = f"`where` keeps 0 of the {self.dropped:,} rows. In them, {seen}."
+            raise RunError(problem, self.name)
+
+    def require(self, paths: Sequence[str], hints: Sequence[Keys], advice: str) -> None:
+        """Fail unless some row has one of these fields, even if only as null."""
+        names: dict[str, None] = {}
+        for file in self.files:
+            for batch in self._read(file, hints if file.suffix in _TABLE_SUFFIXES else ()):
+                names |= dict.fromkeys(batch.names())
+                spelt = fold if file.suffix in _TABLE_SUFFIXES else str
+                if not {*map(spelt, paths)}.isdisjoint(map(spelt, names)):
+                    return
+                if len(names) > 1000:
+                    names = dict.fromkeys(islice(names, 1000))
+        there = listing((name for name in names if not name.startswith("$")), 60)
+        raise RunError(f"{advice} The fields there are: {there}.", self.name)
+
+    def _read(self, file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
+        if reader := self.readers.get(file.suffix):
+            return _in_batches(reader(file.path))
+        if self.source.rows and file.suffix != ".json":
+            raise RunError(
+                "`rows` is for a .json document, which this is not. Remove it.", file.name
+            )
+        if file.suffix in _LINE_SUFFIXES:
+            return read_json_lines(file, wanted)
+        if file.suffix == ".json":
+            return read_json_document(file, self.source.rows)
+        if file.suffix in _TABLE_SUFFIXES:
+            return read_table(file, wanted)
+        if file.suffix == ".parquet":
+            try:
+                from jev_calibration.runs.parquet import read_parquet
+            except ImportError:
+                problem = "Parquet needs pyarrow. Install pytest-jev-calibration with its `parquet` extra."
+                raise RunError(problem, file.name) from None
+            return read_parquet(file, wanted)
+        known = listing([*SUFFIXES, *self.readers])
+        problem = (
+            f"the ending {quoted(file.suffix)} is no format that can be read. Use one of {known}."
+        )
+        raise RunError(problem, file.name)
+
+
+class _Filter:
+    def __init__(self, path: str, accepted: str | list[str] | None) -> None:
+        self.path = path
+        self.paths = spellings(path)
+        texts = accepted if isinstance(accepted, list) else [accepted or ""]
+        self.accepted = {fold(text) for text in texts}
+        for text in texts:
+            with suppress(ValueError):
+                if "." in text and float(text).is_integer():
+                    self.accepted.add(as_text(float(text)) or "")
+        self.values = CategoryBuilder()
+
+    def matches(self, batch: Batch) -> Any:
+        codes = self.values.encode(batch.first(self.paths), len(batch))
+        names = self.values.names
+        present = set(codes.tolist())
+        passing = [
+            code for code in present if (fold(names[code]) if code >= 0 else "") in self.accepted
+        ]
+        return np.isin(codes, passing)
+
+
+def _in_batches(rows: Iterable[Mapping[str, Any]]) -> Iterator[Batch]:
+    remaining, done = iter(rows), 0
+    while chunk := [dict(row) for row in islice(remaining, 2048)]:
+        yield Rows(chunk, np.arange(done + 1, done + 1 + len(chunk)))
+        done += len(chunk)
