@@ -25,7 +25,11 @@ def as_text(value: object) -> str | None:
         case float() if value.is_integer():
             return str(int(value))
         case dict() | list():
-            return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str) if value else None
+            return (
+                json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+                if value
+                else None
+            )
         case date():
             return value.isoformat()
         case _:

@@ -15,7 +15,9 @@ from jev_calibration.text import fold
 _Section = TypeVar("_Section", bound=msgspec.Struct)
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)")
-_JSON_LITERAL = re.compile(r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,8}[1-9]")
+_JSON_LITERAL = re.compile(
+    r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,8}[1-9]"
+)
 
 
 def bind(node: Node, section: type[_Section], file: str, name: str = "") -> _Section:
@@ -80,7 +82,9 @@ class _Binder:
             if key in items:
                 # A key left empty is more often a slip than a wish for the default.
                 if items[key].null:
-                    raise self._error(items[key], prefix + key, "has no value. Give it one, or remove it.")
+                    raise self._error(
+                        items[key], prefix + key, "has no value. Give it one, or remove it."
+                    )
                 values[field.name] = self.value(items[key], field.type, prefix + key)
             elif field.required:
                 raise self._error(node, prefix + key, "is required. Add it.")

@@ -26,11 +26,16 @@ class Node(Struct, frozen=True):
     def null(self) -> bool:
         return self.plain and self.value in _NULLS
 
+    def child(self, *keys: str) -> "Node":
+        """The node under these nested keys. One that is missing is null, on its parent's line."""
+        node = self
+        for key in keys:
+            children = node.value if isinstance(node.value, dict) else {}
+            node = children.get(key) or Node("", node.line, plain=True)
+        return node
+
     def line_of(self, *keys: str) -> int:
-        """The line of the deepest of these nested keys that is there."""
-        if keys and isinstance(self.value, dict) and keys[0] in self.value:
-            return self.value[keys[0]].line_of(*keys[1:])
-        return self.line
+        return self.child(*keys).line
 
 
 def read_document(path: Path, file: str) -> Node:
@@ -72,9 +77,7 @@ class _Composer:
         self.deepest = 0
 
     def document(self) -> Node:
-        roots = [
-            self._node(event, 1) for event in self.events if isinstance(event, yaml.NodeEvent)
-        ]
+        roots = [self._node(event, 1) for event in self.events if isinstance(event, yaml.NodeEvent)]
         roots = [root for root in roots if not root.null]
         if not roots:
             problem = "is empty. `jev-calibration init RUN` writes a contract to start from."
@@ -122,7 +125,9 @@ class _Composer:
                 raise ContractError("a key must be plain text.", self.file, key.line)
             name = key.value.strip()
             if name in own:
-                problem = f"{quoted(name)} is given twice, first on line {own[name].line}. Keep one."
+                problem = (
+                    f"{quoted(name)} is given twice, first on line {own[name].line}. Keep one."
+                )
                 raise ContractError(problem, self.file, key.line)
             own[name] = Node(node.value, key.line, node.plain)
         if "<<" in own:

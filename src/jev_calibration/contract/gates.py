@@ -53,12 +53,14 @@ class GateReader:
             if name in _AUTOMATION_REGRESSIONS and self.automation is None:
                 if section is None:
                     continue
-                raise ContractError(f"regression.{name} needs an `automation` section.", self.file, line)
+                raise ContractError(
+                    f"regression.{name} needs an `automation` section.", self.file, line
+                )
             gates.append(Gate(name, "max", tolerance, "significant", line))
         if not gates:
             problem = "regression names no figure. Name one, or remove it to get the defaults."
             raise ContractError(problem, self.file, node.line_of("regression"))
-        return tuple(gates)
+        return (*gates, Gate("cases", "max", 0, line=node.line_of("baseline")))
 
     def _gate(self, name: str, limit: Limit, decide: Decide, node: Node) -> Gate:
         line = node.line_of(name)
@@ -84,7 +86,9 @@ class GateReader:
             problem = f"the limit of {name} must be from {least:g} to {most:g}, not {value:g}."
             raise ContractError(problem + advice, self.file, line)
         if rule.needs and self.automation is None:
-            problem = f"{name} needs an `automation` section, such as `automation: {{threshold: 0.9}}`."
+            problem = (
+                f"{name} needs an `automation` section, such as `automation: {{threshold: 0.9}}`."
+            )
             raise ContractError(problem, self.file, line)
         if rule.needs == "cost" and self.automation and self.automation.cost is None:
             problem = f"{name} needs `cost: {{error: ..., review: ...}}` under `automation`."

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
+from msgspec import ValidationError, convert
 from msgspec.structs import replace
 
 from jev_calibration.contract.binding import bind
-from jev_calibration.contract.document import Node, read_document
+from jev_calibration.contract.document import read_document
 from jev_calibration.contract.gates import STANDING, GateReader, Rule
 from jev_calibration.contract.model import Contract, Folder, Slice, is_alias
 from jev_calibration.contract.question import Question, QuestionError, import_object, question_from
@@ -17,6 +19,7 @@ from jev_calibration.contract.sections import (
     Dataset,
     Fields,
     Labels,
+    Name,
     RunSource,
     SliceSection,
 )
@@ -38,6 +41,13 @@ def read_contract(
     return _Loader(path, folder, rules, strict).contract(imported)
 
 
+def name_in(path: Path) -> str:
+    """The name of a contract that may not load: what its `name` says, else its file's stem."""
+    with suppress(ContractError, ValidationError):
+        return str(convert(read_document(path, path.name).child("name").value, Name))
+    return path.name.rsplit(".", 2)[0]
+
+
 class _Loader:
     def __init__(self, path: Path, folder: Folder, rules: Mapping[str, Rule], strict: bool) -> None:
         self.path = path
@@ -52,7 +62,7 @@ class _Loader:
         question, run = self._question(imported), self._run()
         self._check_settings(question)
         self._check_automation(question)
-        own = self.reader.gates(written.gates, written.decide, self._node("gates"))
+        own = self.reader.gates(written.gates, written.decide, self.document.child("gates"))
         standing = {gate.metric: gate for gate in STANDING}
         baseline, dataset = written.baseline, written.dataset
         return Contract(
@@ -85,7 +95,9 @@ class _Loader:
         try:
             if section.import_ is None:
                 if section.type is None:
-                    raise QuestionError("question needs `type` (choice, score or noul) or `import`.")
+                    raise QuestionError(
+                        "question needs `type` (choice, score or noul) or `import`."
+                    )
                 worded = section.instructions is not None
                 return question_from({"type": section.type, **inline}, section.name, worded=worded)
             if any(part is not None for part in inline.values()):
@@ -95,7 +107,9 @@ class _Loader:
             sent = import_object(section.import_, self.folder.path)
             question = question_from(sent, section.name, worded=True)
             if section.type not in (None, question.type):
-                raise QuestionError(f"{section.import_} is a {question.type}, not a {section.type}.")
+                raise QuestionError(
+                    f"{section.import_} is a {question.type}, not a {section.type}."
+                )
         except QuestionError as error:
             key = "import" if section.import_ else "criteria"
             raise self._error(str(error), "question", key) from None
@@ -160,7 +174,9 @@ class _Loader:
         if section.window and field in ("answer", "expected"):
             raise self._error("`window` needs a field that holds a time.", "slices", name, "window")
         decide = section.decide or self.written.decide
-        gates = self.reader.gates(section.gates, decide, self._node("slices", name, "gates"))
+        gates = self.reader.gates(
+            section.gates, decide, self.document.child("slices", name, "gates")
+        )
         for gate in gates:
             if field == "expected" and gate.metric != "accuracy":
                 raise ContractError(
@@ -170,12 +186,6 @@ class _Loader:
                     gate.line,
                 )
         return Slice(name, field, section.window, tuple(gates))
-
-    def _node(self, *keys: str) -> Node:
-        node = self.document
-        for key in keys:
-            node = node.value.get(key, node) if isinstance(node.value, dict) else node
-        return node
 
     def _error(self, problem: str, *keys: str) -> ContractError:
         return ContractError(problem, self.file, self.document.line_of(*keys))

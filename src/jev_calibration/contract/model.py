@@ -52,6 +52,9 @@ class Slice(Struct, frozen=True):
     window: Window | None
     gates: tuple[Gate, ...]
 
+    def name_of(self, gate: Gate) -> str:
+        return f"{gate.metric}[{self.name}]"
+
 
 class Folder(Struct, frozen=True):
     """Where a contract's paths start, and how to name them without an absolute path."""
@@ -103,3 +106,19 @@ class Contract(Struct, frozen=True, kw_only=True):
     @property
     def lock_path(self) -> Path:
         return self.path.with_suffix(".lock")
+
+    def named_gates(self, *, regression: bool) -> dict[str, Gate]:
+        """Every gate, under the name of its check."""
+        gates = {gate.metric: gate for gate in self.gates}
+        gates |= {each.name_of(gate): gate for each in self.slices for gate in each.gates}
+        return gates | {f"regression.{gate.metric}": gate for gate in self.regression if regression}
+
+    def check_lines(self, *, regression: bool) -> dict[str, int]:
+        """The name of every check, with the line that sets it. This needs no run."""
+        standing = {
+            "contract": self.document.line_of("version"),
+            "leakage": self.document.line_of("split"),
+        }
+        return standing | {
+            name: gate.line for name, gate in self.named_gates(regression=regression).items()
+        }

@@ -85,7 +85,9 @@ def import_object(reference: str, folder: Path) -> Any:
         if any((parent / mark).exists() for mark in _PROJECT_MARKS):
             places += [parent, parent / "src"]
             break
-    sys.path += [place for place in dict.fromkeys(map(str, [*places, Path.cwd()])) if place not in sys.path]
+    sys.path += [
+        place for place in dict.fromkeys(map(str, [*places, Path.cwd()])) if place not in sys.path
+    ]
     # Bytecode is trusted by size and whole seconds, so it could hide a quick reordering.
     writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
     try:

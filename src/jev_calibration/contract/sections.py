@@ -12,9 +12,7 @@ Signal = Literal["confidence", "probability"]
 Window = Literal["day", "week", "month"]
 
 Text = Annotated[str, Meta(title="text that is not blank", pattern=r"^\s*[^\s\x00][^\x00]*$")]
-Name = Annotated[
-    str, Meta(title="letters, digits, - _ or .", pattern=r"^\w[\w.-]{0,149}$(?!\n)")
-]
+Name = Annotated[str, Meta(title="letters, digits, - _ or .", pattern=r"^\w[\w.-]{0,149}$(?!\n)")]
 Share = Annotated[float, Meta(title="a number from 0 to 1", ge=0, le=1)]
 Price = Annotated[float, Meta(title="a number from 0 to 1e12", ge=0, le=1e12)]
 FieldPath = Annotated[
@@ -25,7 +23,8 @@ FieldPath = Annotated[
     ),
 ]
 Reference = Annotated[
-    str, Meta(title="module:attribute, such as app.questions:INTENT", pattern=r"^\w[\w.]*:\w[\w.]*$")
+    str,
+    Meta(title="module:attribute, such as app.questions:INTENT", pattern=r"^\w[\w.]*:\w[\w.]*$"),
 ]
 
 

@@ -58,7 +58,9 @@ def bin_of(cells: Tally, min_cases: int, edges: Interval | None = None) -> Bin:
 
 
 def default_bin_count(cases: int, min_cases: int) -> int:
-    return max(count for count in range(1, 11) if count == 1 or count * max(count**2, min_cases) <= cases)
+    return max(
+        count for count in range(1, 11) if count == 1 or count * max(count**2, min_cases) <= cases
+    )
 
 
 def equal_count(tally: Tally, count: int, min_cases: int) -> list[Bin]:

@@ -37,7 +37,9 @@ def ece(tally: Tally, bins: Sequence[Bin]) -> Estimate:
         # Gaps of one sign add up in an overall rate, whose bounds are exact.
         overall = [(tally.rate(tally.outcome), tally.total(tally.score) / (cases * ONE))]
         if tally.noul:
-            overall.append((tally.rate(~tally.wrong), tally.total(tally.confidence) / (cases * ONE)))
+            overall.append(
+                (tally.rate(~tally.wrong), tally.total(tally.confidence) / (cases * ONE))
+            )
         return _inflation(tally, bins), overall
 
     def bounds(alpha: float, growth: float) -> Interval:
@@ -52,7 +54,9 @@ def ece(tally: Tally, bins: Sequence[Bin]) -> Estimate:
         low = measured - _folded_quantile(noise, z_score(alpha * MARGIN / 2))
 
         between = float((weight * (abs(observed - claimed) - measured) ** 2).sum())
-        high = _largest_plausible(measured, weight * np.sqrt(variance / size), z, between / size.sum())
+        high = _largest_plausible(
+            measured, weight * np.sqrt(variance / size), z, between / size.sum()
+        )
 
         risk = alpha / 4 / len(overall)
         for rate, score in overall:

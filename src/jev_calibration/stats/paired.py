@@ -55,12 +55,19 @@ class Pairs(Struct, frozen=True):
         # Sums of floats depend on their order, so the pairs are put in one of their own.
         key = np.zeros(len(before[0]), np.uint64)
         for score, outcome, automated in (before, after):
-            key = key << 32 | score.astype(np.uint64) << 2 | outcome.astype(np.uint64) << 1 | automated
+            key = (
+                key << 32
+                | score.astype(np.uint64) << 2
+                | outcome.astype(np.uint64) << 1
+                | automated
+            )
         order = np.argsort(key) if group is None else np.lexsort((group, key))
         sides = []
         for score, outcome, automated in (before, after):
             tally = Tally.of(score, outcome, automated, group, noul=noul)
-            sides.append(Side(score[order], outcome[order], automated[order], tally, binning(tally)))
+            sides.append(
+                Side(score[order], outcome[order], automated[order], tally, binning(tally))
+            )
         return cls(sides[0], sides[1], None if group is None else group[order])
 
     def bounds(self, rise: Floats) -> Bounds:
@@ -75,7 +82,9 @@ class Pairs(Struct, frozen=True):
             centre = summary.mean * cases / (cases + 2)
             square = ((summary.variance + summary.mean**2) * cases + 2) / (cases + 2)
             reach = z_score(alpha) * sqrt((square - centre**2) / (cases + 2))
-            return max(min(centre - reach, summary.mean), -1), min(max(centre + reach, summary.mean), 1)
+            return max(min(centre - reach, summary.mean), -1), min(
+                max(centre + reach, summary.mean), 1
+            )
 
         return bounds
 
@@ -106,7 +115,9 @@ def automation_error_change(pairs: Pairs) -> Change:
     for side in (pairs.before, pairs.after):
         error = Fraction(int((side.wrong & side.automated).sum()), int(side.automated.sum()))
         errors.append(error)
-        pulls.append(side.automated * (side.wrong - float(error)) + float(error) * side.automated.mean())
+        pulls.append(
+            side.automated * (side.wrong - float(error)) + float(error) * side.automated.mean()
+        )
     was, now = errors
     old_share, new_share = pairs.before.automated.mean(), pairs.after.automated.mean()
     share = float(min(old_share, new_share))

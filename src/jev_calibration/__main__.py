@@ -1,0 +1,3 @@
+from jev_calibration.commands.main import main
+
+raise SystemExit(main())

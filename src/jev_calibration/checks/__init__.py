@@ -1,0 +1,1 @@
+"""Checks: each verdict is computed here, once. Renderers never compare."""

@@ -1,0 +1,123 @@
+"""Some of a run's cases, with the figures that several checks share."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from jev_calibration.arrays import ONE, Flags, Floats, Ints, starts
+from jev_calibration.checks.offenders import Offenders
+from jev_calibration.contract.model import Contract
+from jev_calibration.contract.sections import Binning
+from jev_calibration.runs.columns import MISSING, Category
+from jev_calibration.runs.run import Kind, Population, Run
+from jev_calibration.stats.binning import Bin, default_bin_count, equal_count, equal_width
+from jev_calibration.stats.bounds import Estimate
+from jev_calibration.stats.ece import ece, noise_floor
+from jev_calibration.stats.tally import Tally, confidence
+
+NO_VALUE = "(none)"
+
+
+def bin_count(rule: Binning, cases: int) -> int:
+    return rule.count or (
+        10 if rule.method == "equal_width" else default_bin_count(cases, rule.min_cases)
+    )
+
+
+def make_bins(tally: Tally, rule: Binning) -> list[Bin]:
+    count = bin_count(rule, tally.cases)
+    if rule.method == "equal_width":
+        return equal_width(tally, count, rule.min_cases, rule.closed)
+    return equal_count(tally, count, rule.min_cases)
+
+
+class Sample:
+    """What a metric measures. `scores`, `outcomes`, `wrong` and `automated` are its valid cases."""
+
+    def __init__(self, contract: Contract, run: Run, rows: Ints | None = None) -> None:
+        self.contract = contract
+        self.run = run
+        self.rows = np.arange(len(run), dtype=np.int32) if rows is None else rows
+        self.kind = run.kind[self.rows]
+        self.valid = self.rows[self.kind == Kind.valid.value]
+
+    def __len__(self) -> int:
+        return len(self.valid)
+
+    @cached_property
+    def population(self) -> Population:
+        return Population.of(self.kind)
+
+    @cached_property
+    def billionths(self) -> Ints:
+        return self.run.score[self.valid]
+
+    @property
+    def scores(self) -> Floats:
+        return self.billionths / ONE
+
+    @cached_property
+    def outcomes(self) -> Flags:
+        return self.run.outcome[self.valid]
+
+    @cached_property
+    def wrong(self) -> Flags:
+        return self.run.wrong[self.valid]
+
+    @cached_property
+    def automated(self) -> Flags:
+        return self.run.automated[self.valid]
+
+    @property
+    def groups(self) -> Ints | None:
+        return None if self.run.group is None else self.run.group[self.valid]
+
+    @cached_property
+    def tally(self) -> Tally:
+        columns = self.billionths, self.outcomes, self.automated, self.groups
+        return Tally.of(*columns, noul=self.contract.noul)
+
+    @cached_property
+    def bins(self) -> list[Bin]:
+        return make_bins(self.tally, self.contract.bins)
+
+    @cached_property
+    def ece(self) -> Estimate:
+        return ece(self.tally, self.bins)
+
+    @cached_property
+    def noise_floor(self) -> float:
+        return noise_floor(self.tally, self.bins)
+
+    def where(self, kept: Flags) -> "Sample":
+        """Narrow to the rows that are flagged, out of all the run's rows."""
+        return Sample(self.contract, self.run, self.rows[kept[self.rows]])
+
+    def split(self, values: Category) -> Iterator[tuple[str, "Sample"]]:
+        codes = values.codes[self.rows]
+        order = np.argsort(
+            codes.astype(np.int16) if len(values.names) < 2**15 else codes, kind="stable"
+        )
+        first = starts(codes[order])
+        for code, rows in zip(
+            codes[order][first].tolist(), np.split(self.rows[order], first[1:]), strict=False
+        ):
+            yield (
+                NO_VALUE if code == MISSING else values.names[code],
+                Sample(self.contract, self.run, rows),
+            )
+
+    def within(self, bins: Sequence[Bin]) -> Flags:
+        """Which valid cases have a score that these bins span."""
+        inside = np.zeros(len(self), bool)
+        for each in bins:
+            inside |= (self.billionths >= each.cells.score[0]) & (
+                self.billionths <= each.cells.score[-1]
+            )
+        return inside
+
+    def offenders(self, flagged: Flags) -> Offenders:
+        """The flagged valid cases, most confident first and then by id."""
+        rank = -confidence(self.billionths[flagged], self.contract.noul)
+        return Offenders.of(self.run, self.valid[flagged], rank)

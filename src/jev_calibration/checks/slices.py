@@ -1,0 +1,103 @@
+"""One check for a gate over all the values of a slice."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from jev_calibration import limits
+from jev_calibration.checks.check import Check, SliceValue
+from jev_calibration.checks.metric import Measurement, Metric
+from jev_calibration.checks.offenders import Offenders
+from jev_calibration.checks.sample import Sample
+from jev_calibration.checks.verdict import Risk, evidence_of, judge, not_judged
+from jev_calibration.contract.model import Gate, Slice
+from jev_calibration.errors import ContractError, listing, quoted
+from jev_calibration.runs.sheet import Field
+
+SMALL = 30
+
+
+def split_by(sample: Sample, by: Slice) -> dict[str, Sample]:
+    [values] = sample.run.values([Field(by.field, by.window)])
+    if len(values.names) > limits.SLICE_VALUES and len(values.present()) > limits.SLICE_VALUES:
+        raise ContractError(
+            f"slice {by.name} has over {limits.SLICE_VALUES:,} values, the limit. Slice by a "
+            "coarser field, or give a time its `window`.",
+            sample.contract.file,
+            sample.contract.document.line_of("slices", by.name),
+        )
+    return dict(sample.split(values))
+
+
+def judge_slice(
+    name: str, gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk
+) -> Check:
+    # Any value could look bad by chance, so they share the risk of a false breach.
+    risk = replace(risk, of_breach=risk.of_breach / max(len(parts), 1))
+    values, counted = [], []
+    for value, sample in parts.items():
+        measurement = metric(sample, gate.exact_limit)
+        cases = len(sample) if measurement.cases is None else measurement.cases
+        check, too_small = _judge_value(name, gate, metric, measurement, risk, cases)
+        if too_small and check.evidence != "breach":
+            check = replace(check, passed=True, offenders=Offenders())
+        else:
+            counted.append((value, check))
+        values.append(
+            SliceValue(
+                name=value,
+                cases=cases,
+                passed=check.passed,
+                too_small=too_small,
+                value=check.value,
+                interval=check.interval,
+                evidence=check.evidence,
+                offenders=check.offenders,
+            )
+        )
+    if not counted:
+        reason = f"no value of the slice has enough cases: it takes {SMALL}, and what the gate itself needs"
+        return replace(not_judged(name, gate, reason, metric.unit), values=values)
+    return _combined(gate, counted, values)
+
+
+def _judge_value(
+    name: str, gate: Gate, metric: Metric, measurement: Measurement, risk: Risk, cases: int
+) -> tuple[Check, bool]:
+    """A value is too small with under 30 cases, or too few for this gate unless it must certify."""
+    too_small = cases < SMALL or (measurement.unjudged is not None and gate.decide != "certified")
+    if too_small:
+        measurement = replace(measurement, unjudged=None)
+    return judge(name, gate, measurement, metric.unit, risk, cases), too_small
+
+
+def _combined(gate: Gate, counted: list[tuple[str, Check]], values: Sequence[SliceValue]) -> Check:
+    """The slice's figure is that of its worst value."""
+    sign, worse = (1, max) if gate.bound == "max" else (-1, min)
+    counted.sort(
+        key=lambda each: (each[1].passed, each[1].value is None, -sign * (each[1].value or 0))
+    )
+    worst_value, worst = counted[0]
+    broken = [value for value, check in counted if not check.passed]
+    intervals = [check.interval for _, check in counted if check.interval]
+    interval = None
+    if len(intervals) == len(counted):
+        interval = (worse(low for low, _ in intervals), worse(high for _, high in intervals))
+    evidence = interval and evidence_of(interval, gate)
+    sizes = {value.name: value.cases for value in values}
+    growths = [check.cases_needed / sizes[value] for value, check in counted if check.cases_needed]
+    needed = None
+    if evidence == "unclear" and growths:
+        growth = growths[0] if worst.cases_needed and not worst.passed else max(growths)
+        needed = int(float(f"{growth * sum(sizes.values()):.2g}"))
+    lead = f"for {quoted(worst_value)}" if broken else f"at worst, for {quoted(worst_value)}"
+    others = f"; also broken for {listing(map(quoted, broken[1:]), 10)}" if broken[1:] else ""
+    return replace(
+        worst,
+        message=f"{lead}, {worst.message}{others}",
+        interval=interval,
+        evidence=evidence,
+        cases_needed=needed,
+        offenders=Offenders.chain(check.offenders for _, check in counted),
+        values=values,
+    )

@@ -1,0 +1,87 @@
+"""`jev-calibration threshold`."""
+
+from argparse import Namespace
+
+from msgspec.structs import replace
+
+from jev_calibration.arrays import HALF, ONE
+from jev_calibration.checks.figures import figure, limit_figure
+from jev_calibration.checks.sample import Sample
+from jev_calibration.checks.standing import contract_check, leakage_check
+from jev_calibration.checks.table import metric_table
+from jev_calibration.checks.verdict import judge_gates
+from jev_calibration.commands.main import say
+from jev_calibration.contract.model import Contract
+from jev_calibration.errors import CalibrationError, quoted
+from jev_calibration.evaluation import load_contract
+from jev_calibration.runs.population import read_run
+from jev_calibration.stats.bounds import ALPHA
+from jev_calibration.stats.tally import Tally
+from jev_calibration.stats.threshold import fewest_cases, lowest_threshold
+from jev_calibration.text import counted, fold
+
+
+def run(options: Namespace) -> int:
+    if not 1e-9 <= options.max_error < 1:
+        raise CalibrationError("--max-error must be above 0 and below 1. Write 5% as 0.05.")
+    sample = _tuning_sample(load_contract(options.contract, strict=False), options.split)
+    regions = _regions(sample.contract, sample.where(sample.run.eligible).tally)
+    alpha, limit = ALPHA / len(regions), limit_figure(options.max_error, "percent")
+    say(
+        f"{counted(len(sample), 'valid case')} in split {options.split}; error of at most {limit}, with 95% confidence."
+    )
+    certified = False
+    for key, cells in regions.items():
+        found = lowest_threshold(cells, options.max_error, alpha)
+        if found is None:
+            least = fewest_cases(options.max_error, alpha)
+            say(
+                f"No {key} can be certified. It takes over {least:,} confident cases even if all are right."
+            )
+            continue
+        certified = True
+        score = (
+            min(ONE - found.confidence, HALF - ONE // 1000) if key == "no_at" else found.confidence
+        )
+        say(
+            f"{key}: {score / ONE:g}",
+            f"  coverage {figure(found.automated / len(sample), 'percent')} ({found.automated:,} of {len(sample):,} cases)",
+            f"  error {figure(found.wrong / found.automated, 'percent')} ({found.wrong:,} wrong), at most {figure(found.error_bound, 'percent', options.max_error)}",
+        )
+    return 0 if certified else 1
+
+
+def _tuning_sample(contract: Contract, split: str) -> Sample:
+    why = "A threshold chosen on the gated cases would flatter the gate: set others aside as split dev."
+    if fold(split) == fold(contract.split):
+        raise CalibrationError(f"{quoted(split)} is the gated split. {why}")
+    contract = replace(contract, split=split, slices=())
+    run = read_run(contract)
+    if run.split is None:
+        raise CalibrationError(f"the run has no splits, so all of it is gated. {why}")
+    sample = Sample(contract, run)
+    excluded = [gate for gate in contract.gates if gate.metric == "excluded_rate"]
+    checks = [
+        contract_check(contract, run),
+        leakage_check(contract, run),
+        *judge_gates(sample, excluded, metric_table()),
+    ]
+    for check in checks:
+        if not check.passed:
+            raise CalibrationError(
+                f"the {check.name} check fails on split {split}: {check.message}."
+            )
+    return sample
+
+
+def _regions(contract: Contract, eligible: Tally) -> dict[str, Tally]:
+    """The cases that each of the contract's thresholds could automate."""
+    if not contract.noul:
+        return {"threshold": eligible}
+    sides = {"yes_at": eligible[eligible.score >= HALF], "no_at": eligible[eligible.score < HALF]}
+    used = {
+        key: cells
+        for key, cells in sides.items()
+        if getattr(contract.automation, key, None) is not None
+    }
+    return used or sides

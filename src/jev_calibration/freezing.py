@@ -1,0 +1,32 @@
+"""Writes a contract's lock, once it is sure that the run can be the contract's."""
+
+from jev_calibration import lock
+from jev_calibration.atomic import write_atomically
+from jev_calibration.checks.standing import row_mismatches
+from jev_calibration.contract.model import Contract
+from jev_calibration.errors import ContractError
+from jev_calibration.runs.files import find_files
+from jev_calibration.runs.population import read_run
+from jev_calibration.runs.source import SUFFIXES
+
+
+def freeze(contract: Contract) -> list[str]:
+    """Write the lock, and return what changed since the last one."""
+    file, now = lock.lock_file(contract), lock.current_lock(contract)
+    frozen = lock.read_lock(file)
+    if frozen and (refusal := lock.refusal(frozen, now)):
+        remedy = "Raise `version` and record the run again, then freeze."
+        raise ContractError(f"not frozen: {refusal}. {remedy}", contract.file)
+    # A format that only a pytest hook can read is left for the gate to check.
+    readable = all(
+        each.suffix in SUFFIXES for each in find_files(contract.run.path, contract.folder)
+    )
+    if readable and (mismatches := row_mismatches(contract, read_run(contract))):
+        raise ContractError(
+            f"not frozen: {'; '.join(mismatches)}. Record the run again.", contract.file
+        )
+    try:
+        write_atomically(file.path, now.encode(), durable=True)
+    except OSError as error:
+        raise ContractError(f"cannot be written: {error.strerror}.", file.name) from None
+    return lock.request_changes(frozen, now) + lock.other_changes(frozen, now) if frozen else []

@@ -1,0 +1,1 @@
+"""The pytest adapter. Nothing outside this package imports pytest."""

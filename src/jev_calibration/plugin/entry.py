@@ -1,0 +1,106 @@
+"""The plugin's entry point. Every pytest run imports it, so all else loads on first use."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+from jev_calibration.discovery import is_contract
+from jev_calibration.plugin import hookspecs
+
+if TYPE_CHECKING:
+    from jev_calibration import Contract, Result, Run
+    from jev_calibration.plugin.project import Project
+
+MARKER = "jev_calibration"
+
+_PROJECT: pytest.StashKey[Project] = pytest.StashKey()
+
+
+def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
+    pluginmanager.add_hookspecs(hookspecs)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("jev-calibration", "Jev calibration gate")
+    group.addoption(
+        "--jev-calibration",
+        action="store_true",
+        help="Check every *.jev.yaml contract against its run.",
+    )
+    group.addoption(
+        "--jev-calibration-report",
+        metavar="DIR",
+        help="Gate, and write each contract's JSON, Markdown and HTML report to DIR.",
+    )
+    group.addoption(
+        "--jev-calibration-baseline",
+        metavar="REF",
+        help="Gate, and compare each contract with its run at this git ref.",
+    )
+    parser.addini(
+        "jev_calibration_paths",
+        "Folders or files in which to find contracts (default: the root directory).",
+        type="paths",
+    )
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers",
+        f"{MARKER}(*names): bind a test to these calibration contracts, or to each of them.",
+    )
+    option = config.option
+    if (
+        option.jev_calibration
+        or option.jev_calibration_report is not None
+        or option.jev_calibration_baseline is not None
+        or any(is_contract(argument.partition("::")[0]) for argument in getattr(config, "args", ()))
+    ):
+        from jev_calibration.plugin.gate import Gate
+
+        config.pluginmanager.register(Gate(project_of(config)), "jev-calibration-gate")
+
+
+def project_of(config: pytest.Config) -> Project:
+    if _PROJECT not in config.stash:
+        from jev_calibration.plugin.project import Project
+
+        config.stash[_PROJECT] = Project(config)
+    return config.stash[_PROJECT]
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    marker = metafunc.definition.get_closest_marker(MARKER)
+    if marker is None or len(marker.args) == 1 or marker.kwargs:
+        return
+    # With no contract the test still runs, and fails: an empty list would skip it.
+    names = list(marker.args) or project_of(metafunc.config).names() or [None]
+    if "jev_contract" not in metafunc.fixturenames:
+        metafunc.fixturenames.append("jev_contract")
+    metafunc.parametrize("jev_contract", names, indirect=True)
+
+
+@pytest.fixture
+def jev_contract(request: pytest.FixtureRequest) -> Contract:
+    """The contract that the test's `jev_calibration` marker names."""
+    marker = request.node.get_closest_marker(MARKER)
+    names = [*marker.args, *marker.kwargs.values()] if marker else []
+    project = project_of(request.config)
+    with project.failing():
+        return project.named(getattr(request, "param", names[0] if names else None))
+
+
+@pytest.fixture
+def jev_calibration(request: pytest.FixtureRequest, jev_contract: Contract) -> Result:
+    """The contract's result: the figures and checks that the gate computes."""
+    project = project_of(request.config)
+    with project.failing():
+        return project.result(jev_contract)
+
+
+@pytest.fixture
+def jev_run(jev_calibration: Result) -> Run:
+    """The cases of the contract's split."""
+    return jev_calibration.run

@@ -1,0 +1,114 @@
+"""Collects the checks, and makes sure that asking for the gate never checks nothing."""
+
+import os
+from collections.abc import Generator
+from pathlib import Path
+
+import pytest
+
+from jev_calibration.discovery import is_contract
+from jev_calibration.errors import CalibrationError
+from jev_calibration.plugin.items import CheckItem, ContractFile, NothingChecked, terminal_width
+from jev_calibration.plugin.project import Project
+from jev_calibration.plugin.publisher import PARCEL, Publisher, parcel_of
+from jev_calibration.text import inert
+
+
+class Gate:
+    """Registered only when the gate is asked for. It runs wherever tests are collected and run."""
+
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.config = project.config
+        self._paths: set[Path] = set()
+        self._leads: dict[Path, CheckItem] = {}
+        self._reported: set[Path] = set()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionstart(self) -> None:
+        config = self.config
+        start = config.invocation_params.dir
+        arguments = (argument.partition("::")[0] for argument in config.args)
+        paths = [Path(os.path.normpath(start / each)) for each in arguments if is_contract(each)]
+        if not paths:
+            paths = self.project.paths
+            config.args += map(str, paths)
+        self._paths = {path.resolve() for path in paths}
+        if hasattr(config, "workerinput"):
+            return
+        publisher = Publisher(self.project, paths)
+        config.pluginmanager.register(publisher, "jev-calibration-publisher")
+        try:
+            publisher.start()
+            if not paths:
+                raise CalibrationError(self.project.nothing_found())
+        except CalibrationError as error:
+            raise pytest.UsageError(inert(f"--jev-calibration: {error}")) from None
+
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> ContractFile | None:
+        if is_contract(file_path.name) and file_path.resolve() in self._paths:
+            return ContractFile.from_parent(parent, path=file_path)
+        return None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, ContractFile) and collector.unjudged:
+            contract = parcel_of(collector.unjudged, self.config, terminal_width())
+            setattr(
+                report, PARCEL, {"contract": contract, "place": [contract["file"], collector.line]}
+            )
+        return report
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(
+        self, session: pytest.Session, items: list[pytest.Item]
+    ) -> Generator[None, None, None]:
+        # pytest 8 collects a file twice when both it and its folder are arguments.
+        items[:] = {
+            (item.path.resolve(), item.name) if isinstance(item, CheckItem) else id(item): item
+            for item in items
+        }.values()
+        yield
+        for item in items:
+            if isinstance(item, CheckItem):
+                self._leads.setdefault(item.path, item)
+        if not self._leads and not session.testsfailed:
+            items.append(
+                NothingChecked.from_parent(
+                    session, name="jev-calibration", nodeid="jev-calibration"
+                )
+            )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        try:
+            return (yield)
+        finally:
+            if isinstance(item, CheckItem) and self._leads.get(item.path) is item:
+                from jev_calibration.result import Result
+
+                if isinstance(item.outcome, Result):
+                    self.config.hook.pytest_jev_calibration_result(
+                        config=self.config, result=item.outcome
+                    )
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """Results ride on test reports, which is how they get from xdist's workers to the publisher."""
+        report = yield
+        if isinstance(item, CheckItem) and report.when == "call" and item.outcome:
+            parcel = {
+                "file": item.contract.file,
+                "check": item.name,
+                "failure": item.failure and item.failure.fields,
+            }
+            if item.path not in self._reported:
+                self._reported.add(item.path)
+                parcel["contract"] = parcel_of(item.outcome, self.config, terminal_width())
+            setattr(report, PARCEL, parcel)
+        return report

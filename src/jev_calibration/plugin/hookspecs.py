@@ -1,0 +1,28 @@
+"""Hooks for conftest files and other plugins."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+
+    from jev_calibration import Metric, Result
+    from jev_calibration.runs.source import RowReader
+
+
+@pytest.hookspec
+def pytest_jev_calibration_readers(config: pytest.Config) -> Mapping[str, RowReader] | None:
+    """Add formats: for each file ending, a function from a path to its rows."""
+
+
+@pytest.hookspec
+def pytest_jev_calibration_metrics(config: pytest.Config) -> Iterable[Metric] | None:
+    """Add metrics, which contracts can then name as gates."""
+
+
+@pytest.hookspec
+def pytest_jev_calibration_result(config: pytest.Config, result: Result) -> None:
+    """Receive each gated contract's result, once. Under xdist this is called on a worker."""

@@ -1,0 +1,52 @@
+"""The folder that reports are written to."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from jev_calibration.atomic import write_atomically
+from jev_calibration.errors import CalibrationError
+
+_SUFFIXES = ("html", "md", "json")
+_OPENING = re.compile(rb'\{\s*"format": \d+,\s*"passed": \w+,\s*"contract": \{\s*"file": (".*"),\n')
+
+
+class ReportFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def clear(self, files: Collection[str]) -> None:
+        """Remove the earlier reports of these contracts, so that no crash can leave a green one."""
+        with self._writing():
+            self.path.mkdir(parents=True, exist_ok=True)
+            for report in sorted(self.path.glob("*.json")):
+                if _contract_of(report) in files:
+                    for suffix in _SUFFIXES:
+                        report.with_suffix(f".{suffix}").unlink(missing_ok=True)
+
+    def write(self, name: str, renderings: Mapping[str, str]) -> None:
+        with self._writing():
+            for suffix in reversed(_SUFFIXES):
+                write_atomically(
+                    self.path / f"{name}.{suffix}",
+                    renderings[suffix].encode(errors="backslashreplace"),
+                )
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise CalibrationError(
+                f"cannot write reports here: {error.strerror}.", str(self.path)
+            ) from None
+
+
+def _contract_of(report: Path) -> str | None:
+    if not report.is_file():
+        return None
+    with report.open("rb") as stream:
+        opening = _OPENING.match(stream.read(4096))
+    return str(json.loads(opening[1])) if opening else None

@@ -1,0 +1,84 @@
+"""Builders for runs and contracts."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from jev_calibration import evaluate
+
+TEN_BINS = {"method": "equal_width", "count": 10}
+
+
+def choice(score, right=True, **more):
+    """A row whose answer is `a`."""
+    answer = {"type": "choice", "choice": "a", "confidence": score}
+    return {"expected": "a" if right else "b", "actual": answer, **more}
+
+
+def noul(score, yes, **more):
+    return {"expected": yes, "actual": {"type": "noul", "noul": score}, **more}
+
+
+def failed(**more):
+    return {"expected": "a", "actual": None, "error": "timeout", **more}
+
+
+def block(score, cases, right, **more):
+    """`cases` rows at one score, of which the first `right` are right."""
+    return [choice(score, place < right, **more) for place in range(cases)]
+
+
+def noul_block(score, cases, yes, **more):
+    return [noul(score, place < yes, **more) for place in range(cases)]
+
+
+def marks(text):
+    """`0.9+` is a right answer at 0.9, and `0.9-` a wrong one."""
+    return [choice(float(mark[:-1]), mark[-1] == "+") for mark in text.split()]
+
+
+def calibrated():
+    """120 cases in four bins, with an ECE of 0.015."""
+    return block(0.54, 30, 16) + block(0.69, 30, 21) + block(0.82, 30, 25) + block(0.93, 30, 27)
+
+
+def inverted():
+    """120 cases whose accuracy falls as the score rises."""
+    return block(0.59, 30, 22) + block(0.73, 30, 21) + block(0.84, 30, 20) + block(0.95, 30, 19)
+
+
+def numbered(rows):
+    return [{"id": f"c{place:03}", **row} for place, row in enumerate(rows)]
+
+
+def write_rows(path, rows):
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def write_contract(folder, rows=None, stem="demo", **keys):
+    """Write `<stem>.jev.yaml`, and `<stem>.jsonl` if there are rows. A key set to None is left out."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    if rows is not None:
+        write_rows(folder / f"{stem}.jsonl", numbered(rows))
+    defaults = {
+        "name": stem,
+        "version": 1,
+        "question": {"type": "choice"},
+        "run": f"{stem}.jsonl",
+        "bins": TEN_BINS,
+        "gates": {"ece": {"max": 0.05}},
+    }
+    contract = {key: value for key, value in (defaults | keys).items() if value is not None}
+    path = folder / f"{stem}.jev.yaml"
+    path.write_text(yaml.safe_dump(contract, sort_keys=False), encoding="utf-8")
+    return path
+
+
+def judge(rows, **keys):
+    """Evaluate rows under a contract written to the current folder."""
+    return evaluate(write_contract(".", rows, **keys))
