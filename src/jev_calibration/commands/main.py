@@ -58,6 +58,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="NAME=PATH",
         help="settle a field, such as expected=gold (repeatable)",
     )
+    init.add_argument(
+        "--where", action="append", default=[], metavar="PATH=VALUE", help="keep only these rows"
+    )
+    init.add_argument("--split", help="the split to gate, if none is called heldout")
 
     record = command(
         "record", "ask Jev the contract's question about each case, and freeze the run"
