@@ -60,7 +60,7 @@ def write_rows(path, rows):
 
 
 def write_contract(folder, rows=None, stem="demo", **keys):
-    """Write `<stem>.jev.yaml`, and `<stem>.jsonl` if there are rows. A key set to None is left out."""
+    """Write `<stem>.jev.yaml`, and `<stem>.jsonl` if there are rows. None leaves a key out."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     if rows is not None:

@@ -75,7 +75,7 @@ def judge_run(
     gates = contract.named_gates(regression=earlier is not None)
     significant = sum(gate.decide == "significant" for gate in gates.values())
     checks = [
-        contract_check(contract, run, earlier and earlier.lock),
+        contract_check(contract, run, earlier.lock if earlier else None),
         leakage_check(contract, run),
         *judge_gates(sample, contract.gates, table, significant),
     ]
@@ -146,7 +146,8 @@ def _baseline_run(before: Contract, now: Contract, readers: Mapping[str, RowRead
     question = before.question
     if question.type != now.question.type:
         raise CalibrationError(
-            f"it is a {question.type} and this is a {now.question.type}. Give the contract a new name and file."
+            f"it is a {question.type} and this is a {now.question.type}. Give the contract a new "
+            "name and file."
         )
     if question.type == "choice":
         # The baseline may have chosen among options that have since been removed.

@@ -62,7 +62,7 @@ class Ref:
     def contract_before(
         self, now: Contract, rules: Mapping[str, Rule]
     ) -> Iterator[Contract | None]:
-        """The contract at this ref, in a temporary copy of the files it names. None if it is new."""
+        """The contract at this ref, among temporary copies of its files. None if it is new."""
         try:
             here = now.path.resolve().relative_to(self.top).as_posix()
         except ValueError:

@@ -154,7 +154,7 @@ class Result:
     def where(self, **values: object) -> "Result":
         """The result for the cases that have these values. A list stands for any of its values.
 
-        Each keyword is a slice's name, `answer`, `expected`, or a field of the row or of its `meta`.
+        A keyword is a slice's name, `answer`, `expected`, or a field of the row or of its `meta`.
         """
         __tracebackhide__ = True
         sample = self.sample
@@ -167,7 +167,8 @@ class Result:
             sample = sample.where(kept | ((column.codes == MISSING) & (NO_VALUE in keys)))
             if not len(sample):
                 raise CalibrationError(
-                    f"no valid case has {name} = {quoted(wanted)}. The values are: {listing(known)}."
+                    f"no valid case has {name} = {quoted(wanted)}. The values are: "
+                    f"{listing(known)}."
                 )
         gates = [gate for gate in self.contract.gates if gate.metric not in _STANDING]
         return Result(

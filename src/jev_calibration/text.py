@@ -12,7 +12,7 @@ _WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\[)")
 
 
 def as_text(value: object) -> str | None:
-    """One spelling for a value from any format, so that 7, 7.0 and "7" are the same. Blank is None."""
+    """One spelling for a value from any format: 7, 7.0 and "7" are the same, and blank is None."""
     match value:
         case str():
             return unicodedata.normalize("NFC", value.strip()) or None

@@ -54,7 +54,10 @@ def ordering(sample: Sample, limit: Fraction) -> Measurement:
         finding,
         lambda: sample.offenders(sample.within(higher_bins) & sample.wrong),
         _rising([each for gap in broken for each in gap.bins]),
-        unjudged=f"it takes two bins of {counted(least, 'case')} or more, and there {'is 1' if full else 'are none'}"
+        unjudged=(
+            f"it takes two bins of {counted(least, 'case')} or more, and there "
+            f"{'is 1' if full else 'are none'}"
+        )
         if full < 2
         else None,
     )
@@ -94,7 +97,10 @@ def too_few_automated(sample: Sample) -> str | None:
     automated, least = int(sample.automated.sum()), sample.contract.bins.min_cases
     if automated >= least:
         return None
-    return f"{automated:,} of {counted(len(sample), 'valid case')} reach the automation region, and it takes {least:,} (`min_cases`)"
+    return (
+        f"{automated:,} of {counted(len(sample), 'valid case')} reach the automation region, and "
+        f"it takes {least:,} (`min_cases`)"
+    )
 
 
 def _misfits(sample: Sample, bins: Sequence[Bin]) -> Offenders:

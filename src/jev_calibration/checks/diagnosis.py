@@ -129,8 +129,8 @@ class Diagnosis:
         for place, inside in (("inside", True), ("outside", False)):
             labelled = int(np.count_nonzero(sample.automated == inside))
             answered = labelled + int(np.count_nonzero(unlabelled == inside))
-            share = rate(labelled, answered) if answered else None
-            shares[place] = Labelled(
-                answered, labelled, share and share.mean, share and share.bounds(ALPHA)
-            )
+            shares[place] = Labelled(answered, labelled, None, None)
+            if answered:
+                share = rate(labelled, answered)
+                shares[place] = Labelled(answered, labelled, share.mean, share.bounds(ALPHA))
         return shares

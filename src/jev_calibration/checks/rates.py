@@ -70,7 +70,8 @@ def cost(sample: Sample, limit: Fraction) -> Measurement:
         lambda alpha, growth: tally.mean(each, 0, max(error, review)).bounds(
             alpha * MARGIN, growth
         ),
-        f"the cost is {{}} a case ({counted(mistakes, 'automated error')} and {counted(reviews, 'review')} in {len(rows):,})",
+        f"the cost is {{}} a case ({counted(mistakes, 'automated error')} and "
+        f"{counted(reviews, 'review')} in {len(rows):,})",
         _automated_wrong(sample),
         cases=len(rows),
         unjudged=too_few_automated(sample),
@@ -101,7 +102,7 @@ def exclusions(population: Population) -> str:
 
 
 def _unanswered(sample: Sample) -> Flags:
-    return (sample.kind == Kind.failed.value) | (sample.kind == Kind.invalid.value)
+    return np.isin(sample.kind, (Kind.failed, Kind.invalid))
 
 
 def _share_of_rows(sample: Sample, event: Flags, verb: str) -> Measurement:

@@ -46,7 +46,10 @@ def judge_regression(
     change = statistic(comparison.pairs)
     before, after = float(change.before), float(change.after)
     was, now = (figure(value, "percent" if unit == "points" else unit) for value in (before, after))
-    finding = f"{subject} went from {was} to {now} on {len(comparison):,} paired cases, a worsening of {{}}"
+    finding = (
+        f"{subject} went from {was} to {now} on {len(comparison):,} paired cases, a "
+        f"worsening of {{}}"
+    )
     measurement = Measurement(
         change.worsening.value,
         change.worsening.bounds,
@@ -68,7 +71,10 @@ def _too_few(gate: Gate, comparison: Comparison) -> str | None:
             int(side.automated.sum()) for side in (comparison.pairs.before, comparison.pairs.after)
         )
         if not before or after < contract.bins.min_cases:
-            return f"{before:,} paired cases were automated and {after:,} are now; it takes {contract.bins.min_cases:,} (`min_cases`)"
+            return (
+                f"{before:,} paired cases were automated and {after:,} are now; it takes "
+                f"{contract.bins.min_cases:,} (`min_cases`)"
+            )
     return None
 
 
@@ -81,7 +87,10 @@ def _cases_check(name: str, gate: Gate, comparison: Comparison) -> Check:
     renewed = now is not None and known and now not in before
     message = "every case of the baseline is still here"
     if gone:
-        message = f"{counted(gone, 'case')} of the baseline {'is' if gone == 1 else 'are'} gone or lost the label"
+        message = (
+            f"{counted(gone, 'case')} of the baseline {'is' if gone == 1 else 'are'} gone or lost "
+            "the label"
+        )
         if renewed:
             message += f", under the new dataset_version {now}"
         else:

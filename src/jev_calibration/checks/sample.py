@@ -38,9 +38,9 @@ class Sample:
     def __init__(self, contract: Contract, run: Run, rows: Ints | None = None) -> None:
         self.contract = contract
         self.run = run
-        self.rows = np.arange(len(run), dtype=np.int32) if rows is None else rows
-        self.kind = run.kind[self.rows]
-        self.valid = self.rows[self.kind == Kind.valid.value]
+        self.rows: Ints = np.arange(len(run), dtype=np.int32) if rows is None else rows
+        self.kind: Ints = run.kind[self.rows]
+        self.valid: Ints = self.rows[self.kind == Kind.valid.value]
 
     def __len__(self) -> int:
         return len(self.valid)

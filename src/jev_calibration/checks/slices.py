@@ -56,7 +56,10 @@ def judge_slice(
             )
         )
     if not counted:
-        reason = f"no value of the slice has enough cases: it takes {SMALL}, and what the gate itself needs"
+        reason = (
+            f"no value of the slice has enough cases: it takes {SMALL}, and what the gate "
+            "itself needs"
+        )
         return replace(not_judged(name, gate, reason, metric.unit), values=values)
     return _combined(gate, counted, values)
 

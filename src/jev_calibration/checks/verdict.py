@@ -151,4 +151,4 @@ def _cases_needed(
     power = min(max(log(arm / max(later, 1e-12)) / log(growth), 0.3), 1.0)
     needed = max(cases * growth * (max(later, 1e-12) / distance) ** (1 / power), cases + 1)
     step: int = 10 ** max(floor(log10(needed)) - 1, 0)
-    return int(ceil(needed / step)) * step
+    return step * ceil(float(needed) / step)

@@ -28,7 +28,8 @@ def run(options: Namespace) -> int:
     regions = _regions(sample.contract, sample.where(sample.run.eligible).tally)
     alpha, limit = ALPHA / len(regions), limit_figure(options.max_error, "percent")
     say(
-        f"{counted(len(sample), 'valid case')} in split {options.split}; error of at most {limit}, with 95% confidence."
+        f"{counted(len(sample), 'valid case')} in split {options.split}; error of at most {limit}, "
+        "with 95% confidence."
     )
     certified = False
     for key, cells in regions.items():
@@ -36,7 +37,8 @@ def run(options: Namespace) -> int:
         if found is None:
             least = fewest_cases(options.max_error, alpha)
             say(
-                f"No {key} can be certified. It takes over {least:,} confident cases even if all are right."
+                f"No {key} can be certified. It takes over {least:,} confident cases even if all "
+                "are right."
             )
             continue
         certified = True
@@ -45,14 +47,19 @@ def run(options: Namespace) -> int:
         )
         say(
             f"{key}: {score / ONE:g}",
-            f"  coverage {figure(found.automated / len(sample), 'percent')} ({found.automated:,} of {len(sample):,} cases)",
-            f"  error {figure(found.wrong / found.automated, 'percent')} ({found.wrong:,} wrong), at most {figure(found.error_bound, 'percent', options.max_error)}",
+            f"  coverage {figure(found.automated / len(sample), 'percent')} ({found.automated:,} "
+            f"of {len(sample):,} cases)",
+            f"  error {figure(found.wrong / found.automated, 'percent')} ({found.wrong:,} wrong), "
+            f"at most {figure(found.error_bound, 'percent', options.max_error)}",
         )
     return 0 if certified else 1
 
 
 def _tuning_sample(contract: Contract, split: str) -> Sample:
-    why = "A threshold chosen on the gated cases would flatter the gate: set others aside as split dev."
+    why = (
+        "A threshold chosen on the gated cases would flatter the gate: set others aside as "
+        "split dev."
+    )
     if fold(split) == fold(contract.split):
         raise CalibrationError(f"{quoted(split)} is the gated split. {why}")
     contract = replace(contract, split=split, slices=())

@@ -57,7 +57,7 @@ def read_document(path: Path, file: str) -> Node:
             f"this is not valid YAML ({error.problem}). Indent with spaces, not tabs, and quote "
             "text that holds ': ' or starts with a symbol.",
             file,
-            mark and mark.line + 1,
+            mark.line + 1 if mark else None,
         ) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1

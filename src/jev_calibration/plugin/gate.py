@@ -57,9 +57,7 @@ class Gate:
         report = yield
         if isinstance(collector, ContractFile) and collector.unjudged:
             contract = parcel_of(collector.unjudged, self.config, terminal_width())
-            setattr(
-                report, PARCEL, {"contract": contract, "place": [contract["file"], collector.line]}
-            )
+            setattr(report, PARCEL, {"contract": contract, "line": collector.line})
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -99,10 +97,10 @@ class Gate:
     def pytest_runtest_makereport(
         self, item: pytest.Item
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        """Results ride on test reports, which is how they get from xdist's workers to the publisher."""
+        """Results ride on test reports, which carry them from xdist's workers to the publisher."""
         report = yield
         if isinstance(item, CheckItem) and report.when == "call" and item.outcome:
-            parcel = {
+            parcel: dict[str, object] = {
                 "file": item.contract.file,
                 "check": item.name,
                 "failure": item.failure and item.failure.fields,

@@ -117,7 +117,10 @@ class CheckItem(pytest.Item):
 class NothingChecked(pytest.Item):
     """Stands in when selection leaves no check, so that the run has a failed test to show."""
 
-    MESSAGE = "The calibration gate was asked for, but every check was deselected or skipped, so nothing was checked."
+    MESSAGE = (
+        "The calibration gate was asked for, but every check was deselected or skipped, so "
+        "nothing was checked."
+    )
 
     def runtest(self) -> None:
         pytest.fail(

@@ -114,7 +114,10 @@ class Project:
         return contracts[0]
 
     def nothing_found(self) -> str:
-        return f"no contract (*.jev.yaml) was found in {listing(self.places)}. `jev-calibration init RUN` writes one."
+        return (
+            f"no contract (*.jev.yaml) was found in {listing(self.places)}. `jev-calibration init "
+            "RUN` writes one."
+        )
 
     @contextmanager
     def failing(self) -> Iterator[None]:

@@ -80,7 +80,7 @@ class Publisher:
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if parcel := vars(report).pop(PARCEL, None):
             self._receive(parcel["contract"])
-            self._annotate(*parcel["place"], str(report.longrepr))
+            self._annotate(parcel["contract"]["file"], parcel["line"], str(report.longrepr))
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -155,7 +155,8 @@ class Publisher:
             lines.append(
                 (
                     inert(
-                        f"Not checked, since every check was deselected or not run: {listing(unchecked)}"
+                        "Not checked, since every check was deselected or not run: "
+                        f"{listing(unchecked)}"
                     ),
                     "yellow",
                 )

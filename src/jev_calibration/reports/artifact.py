@@ -63,7 +63,7 @@ def _unjudged(result: Unjudged) -> dict[str, Any]:
     names = (
         contract.check_lines(regression=contract.baseline is not None) if contract else ["contract"]
     )
-    blank = {
+    blank: dict[str, Any] = {
         "passed": False,
         "value": None,
         "limit": None,

@@ -155,7 +155,8 @@ def baseline_notes(result: Result, most: int = 5) -> dict[str, str]:
     ):
         if cases:
             notes[title] = (
-                f"{len(cases):,}: {', '.join(cases.ids(most))}{', ...' if len(cases) > most else ''}"
+                f"{len(cases):,}: "
+                f"{', '.join(cases.ids(most))}{', ...' if len(cases) > most else ''}"
             )
     if comparison.loosened:
         notes["loosened"] = "; ".join(comparison.loosened)

@@ -111,8 +111,8 @@ class AnswerReader:
             else:
                 parts = parts or found
         for part, paths in self._mapped.items():
-            if values := coalesce(_part(batch, part, keys) for keys in paths):
-                parts[part] = values
+            if mapped := coalesce(_part(batch, part, keys) for keys in paths):
+                parts[part] = mapped
         return parts
 
     def _gateway_confidence(self, batch: Batch) -> Column | None:

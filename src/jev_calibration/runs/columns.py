@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Real
 from types import NoneType
@@ -127,7 +128,7 @@ def scores(values: Column | None, name: str, excused: Flags) -> Ints:
     """Scores in billionths, or MISSING. Anything else is a fault, except in an excused row."""
     if values is None:
         return np.broadcast_to(np.int32(MISSING), len(excused))
-    scaled = np.rint(_floats(values).clip(-1, 2) * ONE)
+    scaled: Floats = np.rint(_floats(values).clip(-1, 2) * ONE)
     odd = np.flatnonzero(~((scaled >= 0) & (scaled <= ONE)))
     for row in odd[~excused[odd]].tolist():
         value = values[row]
@@ -158,8 +159,9 @@ def _number(value: object) -> float:
             return float(value)
         if found := _NUMBER.fullmatch(fold(value)):
             return float(found[1].replace(",", ".")) / (100 if found[2] else 1)
-    elif isinstance(value, Real) and not isinstance(value, bool) and abs(value) < ONE:
-        return float(value)
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            return float(value)
     return float("nan")
 
 

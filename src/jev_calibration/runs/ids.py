@@ -67,7 +67,7 @@ class Ids(Struct, frozen=True):
 
 def id_texts(values: Column | None) -> list[str]:
     try:
-        texts: list[str] = list(map(str.strip, values or [None]))  # type: ignore[list-item]
+        texts: list[str] = list(map(str.strip, values or [None]))  # type: ignore[arg-type]
         if all(texts) and "".join(texts).isascii():
             return texts
     except TypeError:

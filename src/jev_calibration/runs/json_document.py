@@ -52,7 +52,8 @@ class _Walker:
         except json.JSONDecodeError as error:
             self.at = error.pos
             raise self._error(
-                f"this is not valid JSON ({error.msg}, column {error.colno}). Mend it, or record it again."
+                f"this is not valid JSON ({error.msg}, column {error.colno}). Mend it, or record "
+                "it again."
             ) from None
         except RecursionError:
             raise self._error(TOO_DEEP) from None
@@ -85,7 +86,10 @@ class _Walker:
             row = self._value()
             if isinstance(key, str):
                 if isinstance(row, list):
-                    problem = f"{quoted(key)} holds a list. If those are the cases, set `rows` to its path."
+                    problem = (
+                        f"{quoted(key)} holds a list. If those are the cases, set `rows` to "
+                        "its path."
+                    )
                     raise RunError(problem, self.file.name, line)
                 row = row if isinstance(row, dict) else {VALUE: row}
                 row[KEY] = key

@@ -53,6 +53,8 @@ _PARTS = {
 }
 ANSWER_PARTS = {part for parts in _PARTS.values() for part in parts} | {"actual"}
 
+_IN_KEYED_ROWS = {"id": [(KEY,)], "expected": [(VALUE,)]}
+
 # Cloudflare nests a response under `result`, once or twice.
 _ENVELOPES: tuple[Keys, ...] = ((), ("result",), ("result", "result"))
 
@@ -72,8 +74,7 @@ class Layout(Struct, frozen=True):
             return [tuple(self._key if key == _QUESTION else key for key in keys)]
         if field == "model":
             return [(*response, "model") for response in self._responses()]
-        fallback: list[Keys] = {"id": [(KEY,)], "expected": [(VALUE,)]}.get(field, [])
-        return [*spellings(field), *fallback]
+        return [*spellings(field), *_IN_KEYED_ROWS.get(field, ())]
 
     def places(self) -> list[dict[str, Keys]]:
         """Each place where a row may hold its answer, with the path of each part there."""

@@ -15,7 +15,7 @@ UNKNOWN = -2
 # "3" is another level's text.
 _INDEX = "\0"
 
-_NO_YES = {
+NO_YES = {
     "false": 0,
     "no": 0,
     "n": 0,
@@ -67,7 +67,7 @@ def options_for(
 ) -> Options | None:
     """None if a Score mixes indexes with texts and nothing says which text is which level."""
     if question.type == "noul":
-        return Options.of(["no", "yes"], _NO_YES)
+        return Options.of(["no", "yes"], NO_YES)
     if question.type == "choice":
         return Options.of(question.options or _seen_options(answers, gold))
     if legend:

@@ -63,11 +63,11 @@ def read_parquet(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
 
 
 def _values(array: Any) -> Column:
-    values: Column
-    if pa.types.is_string(array.type) or pa.types.is_large_string(array.type):
-        values = array.to_numpy(zero_copy_only=False).tolist()
-    else:
-        values = array.to_pylist(maps_as_pydicts="lossy" if "map<" in str(array.type) else None)
+    maps = "lossy" if "map<" in str(array.type) else None
+    plain = pa.types.is_string(array.type) or pa.types.is_large_string(array.type)
+    values: Column = (
+        array.to_numpy(False).tolist() if plain else array.to_pylist(maps_as_pydicts=maps)
+    )
     return values
 
 

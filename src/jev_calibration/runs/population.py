@@ -179,7 +179,10 @@ class _Rules:
         for row in np.flatnonzero(usable & (self.score == MISSING))[:1]:
             remedy = "Record it, or map it under `run.fields`"
             if self.other_score[row] != MISSING and not self.contract.noul:
-                remedy += f", or set `signal: {'probability' if signal == 'confidence' else 'confidence'}`"
+                remedy += (
+                    ", or set `signal: "
+                    f"{'probability' if signal == 'confidence' else 'confidence'}`"
+                )
             raise joined.rows.error(row, f"the answer's {signal} is missing. {remedy}.")
         if usable.any() and not joined.column(Field("expected")).names:
             paths = [".".join(keys) for keys in joined.gold_layout.paths("expected")]

@@ -42,13 +42,18 @@ class RowSource:
         self.readers = readers or {}
         self.dropped = 0
 
-    def batches(self, wanted: Sequence[Keys]) -> Iterator[tuple[int, Batch]]:
-        """Batches of kept rows, each with the index of its file."""
+    def batches(
+        self, wanted: Sequence[Keys], *, whole: bool = False
+    ) -> Iterator[tuple[int, Batch]]:
+        """Batches of kept rows, each with the index of its file.
+
+        They hold at least the `wanted` paths, or with `whole` every field.
+        """
         filters = [_Filter(path, accepted) for path, accepted in self.source.where.items()]
         wanted = wanted and [*wanted, *(keys for each in filters for keys in each.paths)]
         kept = self.dropped = 0
         for index, file in enumerate(self.files):
-            for batch in self._read(file, wanted):
+            for batch in self._read(file, wanted, whole):
                 try:
                     matches = [each.matches(batch) for each in filters]
                 except RowError as error:
@@ -68,7 +73,7 @@ class RowSource:
         """Fail unless some row has one of these fields, even if only as null."""
         names: dict[str, None] = {}
         for file in self.files:
-            for batch in self._read(file, hints if file.suffix in _TABLE_SUFFIXES else ()):
+            for batch in self._read(file, hints, whole=True):
                 names |= dict.fromkeys(batch.names())
                 spelt = fold if file.suffix in _TABLE_SUFFIXES else str
                 if not {*map(spelt, paths)}.isdisjoint(map(spelt, names)):
@@ -78,7 +83,7 @@ class RowSource:
         there = listing((name for name in names if not name.startswith("$")), 60)
         raise RunError(f"{advice} The fields there are: {there}.", self.name)
 
-    def _read(self, file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
+    def _read(self, file: File, wanted: Sequence[Keys], whole: bool) -> Iterator[Batch]:
         if reader := self.readers.get(file.suffix):
             return _in_batches(reader(file.path))
         if self.source.rows and file.suffix != ".json":
@@ -86,7 +91,7 @@ class RowSource:
                 "`rows` is for a .json document, which this is not. Remove it.", file.name
             )
         if file.suffix in _LINE_SUFFIXES:
-            return read_json_lines(file, wanted)
+            return read_json_lines(file, () if whole else wanted)
         if file.suffix == ".json":
             return read_json_document(file, self.source.rows)
         if file.suffix in _TABLE_SUFFIXES:
@@ -95,9 +100,12 @@ class RowSource:
             try:
                 from jev_calibration.runs.parquet import read_parquet
             except ImportError:
-                problem = "Parquet needs pyarrow. Install pytest-jev-calibration with its `parquet` extra."
+                problem = (
+                    "Parquet needs pyarrow. Install pytest-jev-calibration with its "
+                    "`parquet` extra."
+                )
                 raise RunError(problem, file.name) from None
-            return read_parquet(file, wanted)
+            return read_parquet(file, () if whole else wanted)
         known = listing([*SUFFIXES, *self.readers])
         problem = (
             f"the ending {quoted(file.suffix)} is no format that can be read. Use one of {known}."

@@ -113,8 +113,8 @@ def _offsets(rows: list[list[str]], lines: int) -> Ints:
     if lines == len(rows):
         return np.arange(lines)
     texts = (",".join(row).replace("\r\n", "\n") for row in rows)
-    heights = np.array([1 + text.count("\n") + text.count("\r") for text in texts])
-    return np.cumsum(heights) - heights
+    heights: Ints = np.array([1 + text.count("\n") + text.count("\r") for text in texts])
+    return np.append(0, np.cumsum(heights[:-1]))
 
 
 def _whole_rows(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from math import sqrt
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -53,7 +54,7 @@ class Pairs(Struct, frozen=True):
     ) -> "Pairs":
         """Take each run's score, outcome and automated columns, aligned case by case."""
         # Sums of floats depend on their order, so the pairs are put in one of their own.
-        key = np.zeros(len(before[0]), np.uint64)
+        key: Any = np.zeros(len(before[0]), np.uint64)
         for score, outcome, automated in (before, after):
             key = (
                 key << 32
@@ -169,4 +170,5 @@ def _share_of_ece(side: Side) -> Floats:
     lowest = [each.cells.score[0] for each in side.bins]
     sign = np.array([1.0 if each.gap >= 0 else -1.0 for each in side.bins])
     place = np.searchsorted(lowest, side.score, side="right") - 1
-    return np.multiply(sign[place], side.outcome - side.score / ONE)
+    share: Floats = sign[place] * (side.outcome - side.score / ONE)
+    return share

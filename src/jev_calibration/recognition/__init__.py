@@ -1,0 +1,1 @@
+"""Works out how to read a run that has no contract yet."""

@@ -1,0 +1,288 @@
+"""Decides how a run should be read: its rows, format, question, fields and split."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from jev_calibration.contract.model import Folder
+from jev_calibration.contract.sections import Primitive, Source
+from jev_calibration.errors import CalibrationError, RunError, quoted
+from jev_calibration.recognition.fields import NAMES, FieldFinder
+from jev_calibration.recognition.survey import Survey, last_key, row_places, undecided
+from jev_calibration.runs.batch import KEY, VALUE
+from jev_calibration.runs.files import find_files
+from jev_calibration.runs.source import RowSource
+from jev_calibration.text import fold
+
+_FORMATS = {
+    "jev-eval": {"row", "question_hash", "question"},
+    "jevkit": {"v", "request.questions", "answers"},
+    "jevassert": {"case_id", "answers"},
+}
+_HELD_OUT = {"test", "holdout", "heldout", "eval", "evaluation"}
+_TELLTALES = {
+    "answers",
+    "response",
+    "result",
+    *(name for each in ("expected", "choice", "confidence", "noul") for name in NAMES[each]),
+} - {"labels", "result", "score"}
+_KINDS_OF_ROW = {"kind", "type", "event", "record", "record_type", "row_type"}
+_RESPONSE = re.compile(r"(?:(.*?)\.)??(?:result\.){0,2}answers\.([^.]+)")
+
+
+class Hints(Struct):
+    """What the user has settled."""
+
+    labels: str | None = None
+    rows: str | None = None
+    question: str | None = None
+    type: Primitive | None = None
+    split: str | None = None
+    fields: dict[str, str] = field(default_factory=dict)
+    where: dict[str, str] = field(default_factory=dict)
+
+
+class Reading(Struct):
+    question: dict[str, Any]
+    run: dict[str, Any]
+    split: str | None
+    signal: str | None
+    notes: list[str]
+
+
+def recognise(path: str, hints: Hints, folder: Folder) -> Reading:
+    notes: list[str] = []
+    source = _source(path, hints.rows, dict(hints.where), folder, notes)
+    survey = _survey(source, folder)
+    format = next((name for name, keys in _FORMATS.items() if keys <= survey.columns.keys()), None)
+    if format == "jevassert" and survey.named(NAMES["expected"]):
+        format = None
+    if format:
+        notes.append(
+            f"the format is {format}, since rows have {', '.join(sorted(_FORMATS[format]))}"
+        )
+        return _peer_reading(source, format, survey, hints, folder, notes)
+    source, survey = _cases_only(source, survey, notes)
+    finder = FieldFinder(survey, hints.fields, notes)
+    finder.pick("split", finder.named("split"))
+    finder.case_id()
+    _refuse_repeats(survey, finder.fields)
+    name, primitive = _answer_object(finder, hints) or (hints.question, None)
+    labels, gold = None, None
+    if hints.labels:
+        labels, gold = _labels(hints.labels, name, finder.fields.get("id"), folder, notes)
+    else:
+        gold = survey.distinct(finder.gold(name))
+    primitive = primitive or finder.flat_answer(hints.type, gold, source.rows or "")
+    finder.pick("error", finder.named("error")[:1])
+    finder.pick("model", finder.named("model"), "the model that answered")
+    confident = "confidence" in finder.fields or (
+        survey.named(["confidence"]) != [] and "probability" not in finder.fields
+    )
+    mapped = {key: path for key, path in finder.fields.items() if path != key}
+    return Reading(
+        {"name": name, "type": primitive},
+        {
+            "path": source.path,
+            "rows": source.rows,
+            "where": source.where,
+            "fields": mapped,
+            "labels": labels,
+        },
+        _split(survey.distinct(finder.fields.get("split", "")), hints.split, notes),
+        None if confident or primitive == "noul" else "probability",
+        notes,
+    )
+
+
+def _source(
+    path: str, rows: str | None, where: dict[str, Any], folder: Folder, notes: list[str]
+) -> Source:
+    path = Path(os.path.relpath(path, folder.path)).as_posix()
+    first = find_files(path, folder)[0]
+    if rows is None and first.suffix == ".json":
+        places = row_places(first, _TELLTALES)
+        if len(places) > 1:
+            raise undecided(
+                f"{first.name} holds several sets of rows",
+                (f"--rows {quoted(each)}" for each in places),
+            )
+        if places and (rows := places[0] or None):
+            notes.append(f"the rows are under `{rows}`, the only place that holds cases")
+    return Source(path=path, rows=rows, where=where)
+
+
+def _survey(source: Source, folder: Folder) -> Survey:
+    rows = RowSource(source, folder)
+    survey = Survey.of(rows, (name for names in NAMES.values() for name in names))
+    if not survey.rows:
+        raise RunError("there are no rows to learn from. Record the run first.", rows.name)
+    return survey
+
+
+def _cases_only(source: Source, survey: Survey, notes: list[str]) -> tuple[Source, Survey]:
+    """Find the field that tells cases from the metadata between them."""
+    telling = survey.named(_TELLTALES | {*NAMES["error"]})
+    cases = [
+        row
+        for row in range(survey.rows)
+        if any(survey.columns[name][row] is not None for name in telling)
+    ]
+    others = sorted(set(range(survey.rows)) - set(cases))
+    if not cases or not others:
+        return source, survey
+    for name in sorted(
+        survey.columns,
+        key=lambda name: (last_key(name) not in _KINDS_OF_ROW, len(survey.distinct(name))),
+    ):
+        texts = survey.texts(name)
+        kept = {texts[row] for row in cases}
+        if (
+            len(kept) <= 3
+            and (None not in kept or len(kept) == 1)
+            and kept.isdisjoint(texts[row] for row in others)
+        ):
+            if (
+                kept != {None}
+                and last_key(name) not in _KINDS_OF_ROW
+                and any(texts[row] is None for row in others)
+            ):
+                continue
+            values = sorted(filter(None, kept))
+            notes.append(
+                f"cases are told by `{name}` from {len(others):,} other rows, which have no "
+                "answer or gold"
+            )
+            where = source.where | {name: values if len(values) > 1 else next(iter(values), None)}
+            return replace(source, where=where), survey.only(cases)
+    return source, survey
+
+
+def _refuse_repeats(survey: Survey, fields: dict[str, str]) -> None:
+    """Ids that repeat once for each value of some field mean that the file holds several runs."""
+    cases = list(
+        zip(survey.texts(fields.get("id", KEY)), survey.texts(fields.get("split", "")), strict=True)
+    )
+    if fields.get("id") not in survey.columns or 1.2 * len(set(cases)) > len(cases):
+        return
+    for name in sorted(survey.columns, key=lambda name: len(survey.distinct(name))):
+        values = survey.distinct(name)
+        if len(values) <= 20 and len(set(zip(cases, survey.texts(name), strict=True))) == len(
+            cases
+        ):
+            raise undecided(
+                f"each id is there once for each `{name}`",
+                (f"--where {name}={each}" for each in values),
+            )
+
+
+def _answer_object(finder: FieldFinder, hints: Hints) -> tuple[str | None, Primitive] | None:
+    """The question's name and primitive, if rows hold answers as the API returns them."""
+    objects = finder.answer_objects()
+    if settled := finder.fields.get("actual"):
+        objects = [name for name in objects if f"{name}.".startswith(f"{settled}.")]
+    responses = {name: found for name in objects if (found := _RESPONSE.fullmatch(name))}
+    if not objects:
+        return None
+    name = hints.question
+    if responses:
+        name = _question([found[2] for found in responses.values()], name, finder.notes)
+        objects = [each for each, found in responses.items() if found[2] == name]
+        holders = dict.fromkeys(responses[each][1] for each in objects)
+        finder.pick("actual", list(filter(None, holders)), "which holds whole responses")
+    else:
+        objects = [each for each in objects if last_key(each) == name] or objects
+        finder.pick("actual", objects, "which holds Jev's answer")
+    primitive = hints.type or finder.primitive_of(objects[0])
+    finder.notes.append(f"the question is a {primitive.title()}, by its answers")
+    return name, primitive
+
+
+def _question(names: list[str], chosen: str | None, notes: list[str]) -> str:
+    names = list(dict.fromkeys(names))
+    if not names:
+        raise CalibrationError("no row has an answer, so there is nothing to learn from.")
+    if chosen is None and len(names) == 1:
+        notes.append(f"the question is `{names[0]}`, the only one that was answered")
+        return names[0]
+    if chosen is None or chosen not in names:
+        raise undecided(
+            "the rows answer several questions"
+            if chosen is None
+            else f"no row answers {quoted(chosen)}",
+            (f"--question {name}" for name in names),
+        )
+    return chosen
+
+
+def _peer_reading(
+    source: Source, format: str, survey: Survey, hints: Hints, folder: Folder, notes: list[str]
+) -> Reading:
+    if format == "jev-eval":
+        name = _question(survey.distinct("id"), hints.question, notes)
+        survey, answer = (
+            survey.only([row for row, each in enumerate(survey.texts("id")) if each == name]),
+            "answer",
+        )
+    else:
+        name = _question(survey.children("answers"), hints.question, notes)
+        answer = f"answers.{name}"
+    labels = hints.labels
+    if format == "jevassert" and labels is None:
+        beside = (folder.path / source.path).parent
+        packs = [
+            each.with_name("cases.jsonl")
+            for place in ("pack.yaml", "*/pack.yaml", "../pack.yaml")
+            for each in sorted(beside.glob(place))
+        ]
+        if len(packs) != 1:
+            raise undecided(
+                "jevassert keeps gold in a pack's cases file",
+                [f"--labels {folder.name_of(each)}" for each in packs]
+                or ["--labels PACK/cases.jsonl"],
+            )
+        labels = folder.name_of(packs[0])
+        notes.append(f"gold is in {labels}, the only pack nearby")
+    primitive = hints.type or FieldFinder(survey, {}, notes).primitive_of(answer)
+    run = {
+        "path": source.path,
+        "where": source.where,
+        "format": format,
+        "fields": hints.fields,
+        "labels": labels and {"path": folder.name_of(folder.path / labels)},
+    }
+    return Reading({"name": name, "type": primitive}, run, hints.split, None, notes)
+
+
+def _labels(
+    path: str, question: str | None, run_id: str | None, folder: Folder, notes: list[str]
+) -> tuple[dict[str, Any], list[str]]:
+    """How to read a labels file, and the gold labels in it."""
+    source = _source(path, None, {}, folder, notes)
+    survey, own_notes = _survey(source, folder), list[str]()
+    if VALUE in survey.columns:
+        return {"path": source.path}, survey.distinct(VALUE)
+    finder = FieldFinder(
+        survey, {"id": run_id} if run_id and run_id in survey.columns else {}, own_notes
+    )
+    finder.case_id()
+    others = [name for name in survey.columns if name != finder.fields.get("id")]
+    if not survey.named(NAMES["expected"]) and len(others) == 1:
+        finder.pick("expected", others, "the only other column")
+    gold = survey.distinct(finder.gold(question))
+    notes += [f"in the labels file, {note}" for note in own_notes]
+    return {"path": source.path, "rows": source.rows} | finder.fields, gold
+
+
+def _split(splits: list[str], chosen: str | None, notes: list[str]) -> str | None:
+    if chosen or not splits or "heldout" in map(fold, splits):
+        return chosen
+    likely = [each for each in splits if re.sub(r"\W|_", "", fold(each)) in _HELD_OUT] or splits
+    if len(likely) > 1:
+        raise undecided("no split is called heldout", (f"--split {each}" for each in likely))
+    notes.append(f"the gated split is `{likely[0]}`, the only one that looks held out")
+    return likely[0]
