@@ -1,2 +1,85 @@
-def render_html(result):
-    return ""
+"""The HTML report: one page that needs no network and no scripts."""
+
+import base64
+import hashlib
+import re
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from jev_calibration.reports import diagrams, wording
+from jev_calibration.reports.digest import NOT_JUDGED
+from jev_calibration.reports.page import Page
+from jev_calibration.reports.room import Room, fitted
+from jev_calibration.result import Result, Unjudged
+from jev_calibration.text import counted
+
+MOST_BYTES = 1_900_000
+
+_ROOM = Room(sections=20, cases=2000, rows=100, diagrams=24)
+_PHRASE = re.compile(r"`([^`]+)`")
+
+
+def render_html(result: Result | Unjudged) -> str:
+    if isinstance(result, Unjudged):
+        return _render("unjudged.html", result=result, room=_ROOM, reason=NOT_JUDGED)
+    drawn = {"reliability": diagrams.reliability(result), "tradeoff": diagrams.tradeoff(result)}
+    return fitted(
+        lambda room: _render("report.html", result=result, page=Page(result, room), **drawn),
+        _ROOM,
+        MOST_BYTES,
+    )
+
+
+def reliability_svg(result: Result) -> str:
+    """The reliability diagram as a file. It has its own background, so it suits any page."""
+    return _render("reliability.svg", reliability=diagrams.reliability(result))
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("jev_calibration.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+    )
+    style, script = _asset("theme.css", "diagrams.css", "page.css"), _asset("cases.js")
+    environment.filters.update(prose=_prose, counted=counted)
+    environment.globals.update(
+        wording=wording,
+        width=diagrams.WIDTH,
+        style=style,
+        diagram_style=_asset("theme.css", "diagrams.css"),
+        script=script,
+        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
+        "base-uri 'none'; form-action 'none'",
+    )
+    return environment
+
+
+def _asset(*names: str) -> Markup:
+    folder = files("jev_calibration.reports") / "templates"
+    return Markup("".join((folder / name).read_text(encoding="utf-8") for name in names))
+
+
+def _source(asset: str) -> str:
+    """How a content security policy allows this one inline style or script."""
+    return f"'sha256-{base64.b64encode(hashlib.sha256(asset.encode()).digest()).decode()}'"
+
+
+def _prose(sentence: str) -> Markup:
+    """Phrases in backticks become code."""
+    return Markup().join(
+        Markup("<code>{}</code>").format(part) if place % 2 else part
+        for place, part in enumerate(_PHRASE.split(sentence))
+    )

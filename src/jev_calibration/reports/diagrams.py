@@ -1,0 +1,226 @@
+"""The geometry of the diagrams. The templates draw it."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import ONE
+from jev_calibration.checks.figures import figure, score_range
+from jev_calibration.reports import wording
+from jev_calibration.reports.plane import Axis, Box, Label, along, place, polyline, text_width
+from jev_calibration.result import Result
+from jev_calibration.stats.binning import Bin
+from jev_calibration.stats.tally import Tally
+from jev_calibration.text import counted
+
+WIDTH = 460
+_LEFT, _RIGHT = 54, 440
+_ERROR_CEILINGS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
+
+
+class Mark(Struct, frozen=True):
+    """A bin's point, on the line of its interval."""
+
+    x: float
+    y: float
+    top: float
+    bottom: float
+    sparse: bool
+    breach: bool
+    title: str
+
+
+class Plot(Struct, frozen=True):
+    x: Axis
+    y: Axis
+    marks: Sequence[Mark]
+    regions: Sequence[tuple[float, float]]
+    """The left edge and width of each automation region."""
+
+    @property
+    def curve(self) -> str:
+        return polyline((mark.x, mark.y) for mark in self.marks if not mark.sparse)
+
+
+class Histogram(Struct, frozen=True):
+    y: Axis
+    cases: str
+    wrong: str
+    """Like `cases`, the path of all the bars."""
+
+
+class Reliability(Struct, frozen=True, kw_only=True):
+    plot: Plot
+    counts: Sequence[Label]
+    baseline: Plot | None
+    histogram: Histogram
+    legend: Sequence[tuple[str, str]]
+    """The kind of each mark that is drawn, and its meaning."""
+    score_title: str
+    rate_title: str
+    description: str
+
+
+class Tradeoff(Struct, frozen=True, kw_only=True):
+    """Error against coverage."""
+
+    x: Axis
+    y: Axis
+    points: Sequence[tuple[float, float, str]]
+    chosen: tuple[float, float] | None
+    """Where the contract's automation stands."""
+    limit: float | None
+    labels: Sequence[tuple[str, Label]]
+
+    @property
+    def curve(self) -> str:
+        return polyline((x, y) for x, y, _ in self.points)
+
+
+def reliability(result: Result) -> Reliability:
+    bins, noul = result.bins, result.contract.noul
+    before = result.comparison.baseline_bins if result.comparison else []
+    low = 0.0 if noul else _lowest([*bins, *before])
+    x, y = Axis(low, 1, _LEFT, _RIGHT), Axis(low, 1, 346, 16)
+    plot = _plot(result, bins, x, y)
+    legend = (
+        ("bin", "bin, interval, cases", True),
+        ("sparse", "sparse bin", any(mark.sparse for mark in plot.marks)),
+        ("breach", "gap beyond noise", any(mark.breach for mark in plot.marks)),
+        ("diagonal", "perfect calibration", True),
+        ("region", "automated scores", plot.regions),
+        ("baseline", "baseline", before),
+        ("wrong", "wrong answers", True),
+    )
+    return Reliability(
+        plot=plot,
+        counts=_counts(bins, plot),
+        baseline=_plot(result, before, x, y) if before else None,
+        histogram=_histogram(result.sample.tally, x),
+        legend=[(kind, meaning) for kind, meaning, drawn in legend if drawn],
+        score_title="P(yes)" if noul else result.contract.signal,
+        rate_title="share of yes" if noul else "share right",
+        description=f"{counted(len(result.sample), 'case')} in {counted(len(bins), 'bin')}. "
+        + wording.figures_text(result),
+    )
+
+
+def thumbnail(result: Result, bins: Sequence[Bin]) -> Plot:
+    """Always from 0 to 1, so that the values of a slice can be compared at a glance."""
+    return _plot(result, bins, Axis(0, 1, 16, 152), Axis(0, 1, 132, 8))
+
+
+def _lowest(bins: Sequence[Bin]) -> float:
+    """Jev's scores often bunch near 1, so the axes start as high as hides nothing."""
+    least = min((min(each.low, each.interval[0]) for each in bins), default=0.0)
+    return next(low for low in (0.9, 0.75, 0.5, 0.25, 0.0) if low <= least)
+
+
+def _plot(result: Result, bins: Sequence[Bin], x: Axis, y: Axis) -> Plot:
+    marks = []
+    for each in bins:
+        low, high = each.interval
+        title = f"{score_range(each)}: {each.hits:,} of {each.count:,} ({figure(each.observed)})"
+        breach = result.bin_evidence(each) == "breach"
+        marks.append(
+            Mark(x(each.mean_score), y(each.observed), y(high), y(low), each.sparse, breach, title)
+        )
+    regions = []
+    if automation := result.contract.automation:
+        for low_end, high_end in (
+            (0, automation.no_at),
+            (automation.yes_at, 1),
+            (automation.threshold, 1),
+        ):
+            if low_end is not None and high_end is not None:
+                regions.append((x(low_end) - 1, round(x(high_end) - x(low_end) + 2, 1)))
+    return Plot(x, y, marks, regions)
+
+
+def _counts(bins: Sequence[Bin], plot: Plot) -> list[Label]:
+    """Where bins crowd, the larger ones get their label first."""
+    frame = Box(plot.x.start + 1, 0, WIDTH, plot.y.start)
+    taken = [Box(mark.x - 3, mark.top - 2, mark.x + 3, mark.bottom + 2) for mark in plot.marks]
+    taken += [Box.around(mark.x, mark.y, 5) for mark in plot.marks]
+    labels = []
+    for each, mark in sorted(zip(bins, plot.marks, strict=True), key=lambda pair: -pair[0].count):
+        text = f"{each.count:,}"
+        x = min(mark.x, WIDTH - text_width(text) / 2 - 1)
+        below, above = max(mark.bottom, mark.y + 3) + 10, min(mark.top, mark.y - 3) - 10
+        candidates = [Label(text, x, y) for y in (below, above, below + 13)]
+        labels.append(place([*candidates, *_beside(text, mark.x, mark.y)], frame, taken))
+    return [label for label in labels if label]
+
+
+def _beside(text: str, x: float, y: float) -> Iterator[Label]:
+    reach = text_width(text) / 2 + 8
+    for across, down in ((-1, -12), (1, 12), (1, -12), (-1, 12), (-1, 0), (1, 0), (0, -18)):
+        yield Label(text, x + across * reach, y + down)
+
+
+def _histogram(tally: Tally, x: Axis) -> Histogram:
+    # Scores are mostly whole hundredths, so bars are too, or they would look like a comb.
+    first = round(x.low * 100)
+    step = 2 if first == 0 else 1
+    bars = (100 - first) // step
+    index = np.clip((tally.score * 100 // ONE - first) // step, 0, bars - 1)
+    cases, wrong = (
+        np.bincount(index, weights, bars) for weights in (tally.count, tally.count * tally.wrong)
+    )
+    y, width = Axis(0, max(int(cases.max()), 1), 420, 366), x.length / bars
+
+    def path(counts: Sequence[float], least_height: float) -> str:
+        return "".join(
+            f"M{x.start + bar * width + 0.5:.1f},{y.start}"
+            f"V{min(y(count), y.start - least_height):g}h{width - 1:.1f}V{y.start}z"
+            for bar, count in enumerate(counts)
+            if count
+        )
+
+    return Histogram(y, path(cases.tolist(), 1.5), path(wrong.tolist(), 0))
+
+
+def tradeoff(result: Result) -> Tradeoff | None:
+    # The error of a handful of cases swings widely, and would flatten the rest of the curve.
+    least = result.contract.bins.min_cases
+    cutoffs = [each for each in result.diagnosis.cutoffs if each.automated >= least]
+    if not cutoffs:
+        return None
+    coverage, error = (result.metrics.get(name) for name in ("coverage", "automation_error"))
+    check = next((each for each in result.checks if each.name == "automation_error"), None)
+    limit = check.limit if check else None
+    highest = max(error or 0, limit or 0, *(1 - each.accuracy for each in cutoffs))
+    ceiling = next((each for each in _ERROR_CEILINGS if each >= highest * 1.1), 1.0)
+    x, y = Axis(0, 1, _LEFT, _RIGHT), Axis(0, ceiling, 346, 16)
+    points = [
+        (
+            x(each.coverage),
+            y(1 - each.accuracy),
+            f"from {each.threshold:.2f} up: {each.wrong:,} wrong of {each.automated:,}",
+        )
+        for each in cutoffs
+    ]
+    frame, taken = Box(x.start, 0, WIDTH, y.start), list(along(point[:2] for point in points))
+    wanted, chosen = [], None
+    if coverage is not None and error is not None:
+        chosen, automation = (x(coverage), y(error)), result.contract.automation
+        threshold = automation and automation.threshold
+        text = "this contract" if threshold is None else f"threshold {threshold:g}"
+        overhead = Label(text, min(max(chosen[0], x.start + 60), x.end - 45), y.end - 8)
+        wanted.append(("chosen", [*_beside(text, *chosen), overhead]))
+    if check and limit is not None:
+        wanted.append(("limit", list(_beside(wording.limit_text(check), x.start, y(limit)))))
+    for end in sorted({0, len(cutoffs) - 1}):
+        if points[end][:2] != chosen:
+            text = f"{cutoffs[end].threshold:.2f}"
+            wanted.append(("end", list(_beside(text, *points[end][:2]))))
+    placed = [(kind, place(candidates, frame, taken)) for kind, candidates in wanted]
+    return Tradeoff(
+        x=x,
+        y=y,
+        points=points,
+        chosen=chosen,
+        limit=None if limit is None else y(limit),
+        labels=[(kind, label) for kind, label in placed if label],
+    )
