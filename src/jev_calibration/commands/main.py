@@ -67,6 +67,17 @@ def _parser() -> argparse.ArgumentParser:
         "record", "ask Jev the contract's question about each case, and freeze the run"
     )
     record.add_argument("contract", metavar="CONTRACT", type=Path)
+    record.add_argument(
+        "--concurrency", type=int, default=8, metavar="N", help="calls at a time (default: 8)"
+    )
+    record.add_argument(
+        "--timeout", type=float, default=30, metavar="SECONDS", help="for a call (default: 30)"
+    )
+    record.add_argument(
+        "--model",
+        metavar="NAME",
+        help="the name to request, if a gateway takes another than the contract's `model`",
+    )
 
     freeze = command("freeze", "write the lock for a run that was recorded some other way")
     freeze.add_argument("contract", metavar="CONTRACT", type=Path, nargs="+")

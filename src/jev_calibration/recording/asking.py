@@ -1,0 +1,165 @@
+"""Asks the pending cases a few at a time, and decides when to stop early."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Never
+
+from tqdm import tqdm
+
+from jev_calibration.contract.model import Contract
+from jev_calibration.errors import CalibrationError
+from jev_calibration.recording.calls import Caller, Outcome
+from jev_calibration.recording.dataset import Case
+from jev_calibration.recording.journal import Journal
+from jev_calibration.recording.ledger import Ledger, reasons
+from jev_calibration.recording.rows import ENCODER, Row
+
+OUTAGE = 20
+"""This many failures in a row stop the recording."""
+
+
+class Asker:
+    def __init__(
+        self,
+        contract: Contract,
+        ledger: Ledger,
+        journal: Journal,
+        *,
+        concurrency: int,
+        timeout: float,
+        model: str | None,
+    ) -> None:
+        self._contract = contract
+        self._ledger = ledger
+        self._journal = journal
+        self._concurrency = concurrency
+        self._caller = Caller(contract, model or contract.model, timeout, _tell)
+        self._failed_before = set(ledger.failures)
+        self._streak: list[Outcome] = []
+        """The failures since the last answer. They are journalled once it is clear that they were
+        no outage."""
+        self._answered = False
+        self._interrupted = False
+        self._newcomer: Row | None = None
+        self._stop: CalibrationError | None = None
+
+    def ask(self, cases: Sequence[Case]) -> None:
+        """Give every case an answer or a failure in the ledger, or raise with why not."""
+        bar = tqdm(total=len(cases), desc=self._contract.name, unit="case", disable=None)
+        with _without_logs(), bar:
+            try:
+                asyncio.run(self._ask_all(cases, bar))
+            finally:
+                if self._newcomer:
+                    self._journal.add([self._newcomer])
+        if self._interrupted:
+            raise KeyboardInterrupt
+        if self._stop:
+            raise self._stop
+        down = any(
+            each.transient and each.row.id not in self._failed_before for each in self._streak
+        )
+        if down and not self._answered:
+            raise self._outage()
+
+    async def _ask_all(self, cases: Sequence[Case], bar: "tqdm[Never]") -> None:
+        queue = iter(cases)
+        room = (self._concurrency + OUTAGE) * self._longest_row(cases)
+        async with self._caller.client:
+            workers = [
+                asyncio.create_task(self._work(queue, room, bar)) for _ in range(self._concurrency)
+            ]
+            # Where a loop cannot take signals, as on Windows, Ctrl-C drops the calls at once.
+            with suppress(NotImplementedError, RuntimeError):
+                loop = asyncio.get_running_loop()
+                loop.add_signal_handler(signal.SIGINT, self._interrupt, workers)
+            await asyncio.wait(workers)
+        for worker in workers:
+            if not worker.cancelled():
+                worker.result()
+
+    def _interrupt(self, workers: Sequence[asyncio.Task[None]]) -> None:
+        if self._interrupted:
+            for worker in workers:
+                worker.cancel()
+            return
+        self._interrupted = True
+        self._caller.stopped.set()
+        _tell("Stopping once the calls under way are answered. Ctrl-C again drops them.")
+
+    async def _work(self, queue: Iterator[Case], room: int, bar: "tqdm[Never]") -> None:
+        try:
+            for case in queue:
+                self._journal.reserve(room)
+                if (outcome := await self._caller.ask(case)) is None:
+                    return
+                if outcome.row.model:
+                    self._take_answer(outcome.row, outcome.row.model)
+                else:
+                    self._take_failure(outcome)
+                bar.update()
+        except CalibrationError as error:
+            self._stop = self._stop or error
+            self._caller.stopped.set()
+
+    def _take_answer(self, row: Row, model: str) -> None:
+        ledger = self._ledger
+        if not ledger.allows(model):
+            raise CalibrationError(
+                f"the server answered as {model}, but the contract pins {ledger.pinned}. Record "
+                f"again once it serves that model, or pin {model} and raise `version`. If a "
+                "gateway takes another name than it gives, pass that name as --model."
+            )
+        ledger.model = ledger.model or model
+        if model != ledger.model:
+            if self._newcomer:
+                self._journal.add([self._newcomer])
+            # Journalled last, so that the next recording takes its model for the newest.
+            self._newcomer = row
+            raise CalibrationError(
+                f"the model changed from {ledger.model} to {model}, and a run takes only one. "
+                f"Record again to have {model} answer every case, or pin `model`."
+            )
+        rows = [row, *(each.row for each in self._streak)]
+        self._streak, self._answered = [], True
+        ledger.add(row)
+        self._journal.add(rows)
+
+    def _take_failure(self, outcome: Outcome) -> None:
+        self._ledger.add(outcome.row)
+        # A case that is refused every time says nothing about the service.
+        if outcome.transient or outcome.row.id not in self._failed_before:
+            self._streak.append(outcome)
+        if len(self._streak) >= OUTAGE:
+            raise self._outage()
+
+    def _outage(self) -> CalibrationError:
+        return CalibrationError(
+            f"every call is failing ({reasons(each.row for each in self._streak)}). Check the "
+            "service, TYPESAFE_BASE_URL, the model's name and the question, then record again."
+        )
+
+    def _longest_row(self, cases: Sequence[Case]) -> int:
+        """In bytes, and generous: each option may be named twice, with a float's every digit."""
+        options = self._contract.question.options or []
+        longest_id = max(len(ENCODER.encode(case.row.id)) for case in cases)
+        return 350 + longest_id + 2 * len(ENCODER.encode(options)) + 25 * len(options)
+
+
+def _tell(news: str) -> None:
+    tqdm.write(news, file=sys.stderr)
+
+
+@contextmanager
+def _without_logs() -> Iterator[None]:
+    """Importing the application may turn logging on, and the SDK's debug log holds whole bodies."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(before)
