@@ -1,0 +1,96 @@
+"""A project with a dataset, and ways to record it against the loopback server."""
+
+import json
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from fake_jev import FakeJev, choice_answer
+from support import write_contract, write_rows
+
+from jev_calibration import evaluate
+from jev_calibration.commands.main import main
+from jev_calibration.recording import calls
+
+MODEL = "jev-1.14.0"
+QUESTION = {"type": "choice", "instructions": "Which desk?", "criteria": ["a", "b"]}
+CONTRACT = "demo.jev.yaml"
+RUN = Path("runs/demo.jsonl")
+JOURNAL = Path("runs/.demo.jsonl.journal")
+LOCK = Path("demo.jev.lock")
+GOOD = choice_answer("ab", "a")
+PATIENCE = 60
+"""Seconds after which a test that waits for something has hung."""
+
+
+def cases(count, **more):
+    return [
+        {"id": f"c{place:03}", "state": f"secret {place}", "expected": "a", **more}
+        for place in range(count)
+    ]
+
+
+def states(rows):
+    return sorted(row["state"] for row in rows)
+
+
+def project(rows=None, **keys):
+    if rows is not None:
+        write_rows("cases.jsonl", rows)
+    defaults = {
+        "model": MODEL,
+        "question": QUESTION,
+        "run": RUN.as_posix(),
+        "dataset": "cases.jsonl",
+        "gates": {"accuracy": {"min": 0.5}, "cases": {"min": 1}},
+    }
+    write_contract(".", **(defaults | keys))
+
+
+def record(*options):
+    return main(["record", CONTRACT, *options])
+
+
+@contextmanager
+def recorder(*options, before=""):
+    """`record` in a process of its own, which first runs the code `before`."""
+    code = f"""
+import sys
+from jev_calibration.commands.main import main
+{before}
+sys.exit(main())
+"""
+    command = [sys.executable, "-c", code, "record", CONTRACT, *options]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(command, text=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def run_rows():
+    return [json.loads(line) for line in RUN.read_text(encoding="utf-8").splitlines()]
+
+
+def green():
+    return evaluate(CONTRACT).passed
+
+
+def everything_written():
+    files = [*RUN.parent.iterdir(), *Path().glob("*.lock")]
+    return "".join(file.read_text(encoding="utf-8") for file in files)
+
+
+@pytest.fixture(name="jev")
+def jev_fixture(folder, monkeypatch):
+    """A server that answers `a`, for a recorder in an empty folder that retries without delay."""
+    monkeypatch.setattr(calls, "BACKOFF", (0, 0))
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    with FakeJev(lambda call: GOOD) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
+    sys.modules.pop("desk_app", None)
