@@ -1,6 +1,6 @@
 """A gate that fails when Jev's scores stop meaning what they say.
 
-pytest imports this package on every run, so its names load on first use.
+pytest imports this package on every run, so its names load on first use. PYTEST_DONT_REWRITE
 """
 
 from importlib import import_module

@@ -13,7 +13,7 @@ ROW_BYTES = 16 * MIB
 DOCUMENT_BYTES = 1024 * MIB
 
 GZIP_EXPANSION = 400
-GZIP_FREE_BYTES = 32 * MIB
+GZIP_FREE_BYTES = 8 * MIB
 """Expansion is only judged past this size, since a small file harms nobody."""
 
 BINS = 100

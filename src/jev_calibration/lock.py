@@ -100,9 +100,7 @@ def other_changes(old: Lock, new: Lock) -> list[str]:
     ):
         for name in sorted(was.keys() | now.keys()):
             if was.get(name) != now.get(name):
-                fate = (
-                    "is new" if name not in was else "is gone" if name not in now else "was edited"
-                )
+                fate = "is new" if name not in was else "is gone" if name not in now else "changed"
                 changes.append(f"the {kind} file {name} {fate}")
     return changes
 

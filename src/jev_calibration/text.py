@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 import unicodedata
 from datetime import date
 
@@ -49,6 +50,19 @@ def printable(text: str) -> str:
 def inert(line: str) -> str:
     """A line for a terminal or a CI log, where neither may read it as a command."""
     return _WORKFLOW_COMMAND.sub(lambda found: f"{found[0]}\\", printable(line))
+
+
+def wrapped(text: str, width: int, indent: str = "", hanging: str | None = None) -> list[str]:
+    """Inert lines, broken only at spaces so that ids and paths stay whole."""
+    lines = textwrap.wrap(
+        printable(text),
+        width,
+        initial_indent=indent,
+        subsequent_indent=indent if hanging is None else hanging,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return list(map(inert, lines))
 
 
 def counted(number: int, noun: str) -> str:

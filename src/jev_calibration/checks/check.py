@@ -73,6 +73,3 @@ class Checks(tuple[Check, ...]):
         if isinstance(key, str):
             return {check.name: check for check in self}[key]
         return super().__getitem__(key)
-
-    def __contains__(self, key: object) -> bool:
-        return any(key is check or key == check.name for check in self)

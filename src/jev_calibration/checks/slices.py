@@ -34,13 +34,14 @@ def judge_slice(
 ) -> Check:
     # Any value could look bad by chance, so they share the risk of a false breach.
     risk = replace(risk, of_breach=risk.of_breach / max(len(parts), 1))
-    values, counted = [], []
+    values, counted, small = [], [], []
     for value, sample in parts.items():
         measurement = metric(sample, gate.exact_limit)
         cases = len(sample) if measurement.cases is None else measurement.cases
         check, too_small = _judge_value(name, gate, metric, measurement, risk, cases)
         if too_small and check.evidence != "breach":
             check = replace(check, passed=True, offenders=Offenders())
+            small += [(value, check)] if check.interval and not measurement.unjudged else []
         else:
             counted.append((value, check))
         values.append(
@@ -55,6 +56,9 @@ def judge_slice(
                 offenders=check.offenders,
             )
         )
+    if not counted and gate.decide == "significant":
+        # Only a breach beyond noise would fail a large value too, so the small ones are judged.
+        counted = small
     if not counted:
         reason = (
             f"no value of the slice has enough cases: it takes {SMALL}, and what the gate "

@@ -142,13 +142,19 @@ def _cases_needed(
 ) -> int | None:
     """The cases at which the interval's arm toward the limit would no longer reach it."""
     distance, end = abs(value - gate.limit), int(value < gate.limit)
-    arm = abs(interval[end] - value)
-    if distance < 1e-9 or arm <= distance:
+    if distance < 1e-9:
         return None
     # An arm shrinks as a power of the cases: the square root as a rule, faster near 0 and 1.
-    growth = min(max((arm / distance) ** 2, 1.5), 1e6)
-    later = abs(risk.interval(bounds, gate, growth)[end] - value)
-    power = min(max(log(arm / max(later, 1e-12)) / log(growth), 0.3), 1.0)
-    needed = max(cases * growth * (max(later, 1e-12) / distance) ** (1 / power), cases + 1)
+    # Each step learns that power from the last two arms.
+    growth, excess, power = 1.0, abs(interval[end] - value) / distance, 0.5
+    for _ in range(2):
+        factor = min(excess ** (1 / power), 1e8)
+        if abs(factor - 1) < 0.02:
+            break
+        growth = max(growth * factor, 1.0)
+        arm = max(abs(risk.interval(bounds, gate, growth)[end] - value), 1e-12)
+        power = min(max(log(excess * distance / arm) / log(factor), 0.4), 1.0)
+        excess = arm / distance
+    needed = max(cases * growth * excess ** (1 / power), cases + 1)
     step: int = 10 ** max(floor(log10(needed)) - 1, 0)
     return step * ceil(float(needed) / step)

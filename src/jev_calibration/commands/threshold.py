@@ -37,8 +37,8 @@ def run(options: Namespace) -> int:
         if found is None:
             least = fewest_cases(options.max_error, alpha)
             say(
-                f"No {key} can be certified. It takes over {least:,} confident cases even if all "
-                "are right."
+                f"No {key} can be certified here. Even with no errors it takes {least:,} cases "
+                "or more."
             )
             continue
         certified = True

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING
 
 import pytest
@@ -10,12 +12,34 @@ from jev_calibration.discovery import is_contract
 from jev_calibration.plugin import hookspecs
 
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from jev_calibration import Contract, Result, Run
     from jev_calibration.plugin.project import Project
 
 MARKER = "jev_calibration"
 
 _PROJECT: pytest.StashKey[Project] = pytest.StashKey()
+
+
+class _WithoutRewriting:
+    """Finds this package's modules before pytest does.
+
+    pytest would compile each again to rewrite its asserts, which doubles the time of a small gate
+    wherever its cache is cold, as in CI.
+    """
+
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, path) if name.startswith("jev_calibration.") else None
+
+
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    finder = _WithoutRewriting()
+    sys.meta_path.insert(0, finder)
+    early_config.add_cleanup(lambda: sys.meta_path.remove(finder))
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:

@@ -8,7 +8,7 @@ import pytest
 
 from jev_calibration.discovery import is_contract
 from jev_calibration.errors import CalibrationError
-from jev_calibration.plugin.items import CheckItem, ContractFile, NothingChecked, terminal_width
+from jev_calibration.plugin.items import CheckItem, ContractFile, NothingChecked
 from jev_calibration.plugin.project import Project
 from jev_calibration.plugin.publisher import PARCEL, Publisher, parcel_of
 from jev_calibration.text import inert
@@ -20,7 +20,8 @@ class Gate:
     def __init__(self, project: Project) -> None:
         self.project = project
         self.config = project.config
-        self._paths: set[Path] = set()
+        self._paths: dict[Path, Path] = {}
+        self._collected: set[Path] = set()
         self._leads: dict[Path, CheckItem] = {}
         self._reported: set[Path] = set()
 
@@ -33,7 +34,7 @@ class Gate:
         if not paths:
             paths = self.project.paths
             config.args += map(str, paths)
-        self._paths = {path.resolve() for path in paths}
+        self._paths = {path.resolve(): path for path in paths}
         if hasattr(config, "workerinput"):
             return
         publisher = Publisher(self.project, paths)
@@ -47,6 +48,7 @@ class Gate:
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> ContractFile | None:
         if is_contract(file_path.name) and file_path.resolve() in self._paths:
+            self._collected.add(file_path.resolve())
             return ContractFile.from_parent(parent, path=file_path)
         return None
 
@@ -56,7 +58,7 @@ class Gate:
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
         if isinstance(collector, ContractFile) and collector.unjudged:
-            contract = parcel_of(collector.unjudged, self.config, terminal_width())
+            contract = parcel_of(collector.unjudged, self.config)
             setattr(report, PARCEL, {"contract": contract, "line": collector.line})
         return report
 
@@ -64,6 +66,10 @@ class Gate:
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
+        # An argument inside a folder that is also one can be lost to --ignore or to a conftest.
+        for real, path in self._paths.items():
+            if real not in self._collected:
+                items += session.genitems(ContractFile.from_parent(session, path=path))
         # pytest 8 collects a file twice when both it and its folder are arguments.
         items[:] = {
             (item.path.resolve(), item.name) if isinstance(item, CheckItem) else id(item): item
@@ -107,6 +113,6 @@ class Gate:
             }
             if item.path not in self._reported:
                 self._reported.add(item.path)
-                parcel["contract"] = parcel_of(item.outcome, self.config, terminal_width())
+                parcel["contract"] = parcel_of(item.outcome, self.config)
             setattr(report, PARCEL, parcel)
         return report

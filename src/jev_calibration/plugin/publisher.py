@@ -2,7 +2,7 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,11 +10,11 @@ import pytest
 
 from jev_calibration.errors import CalibrationError, listing
 from jev_calibration.plugin.failure import Failure
-from jev_calibration.plugin.items import NothingChecked
+from jev_calibration.plugin.items import NothingChecked, terminal_width
 from jev_calibration.plugin.project import Project
 from jev_calibration.reports import github
 from jev_calibration.reports.folder import ReportFolder
-from jev_calibration.text import inert
+from jev_calibration.text import wrapped
 
 if TYPE_CHECKING:
     from jev_calibration.result import Result, Unjudged
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PARCEL = "jev_calibration_parcel"
 
 
-def parcel_of(result: "Result | Unjudged", config: pytest.Config, width: int) -> dict[str, Any]:
+def parcel_of(result: "Result | Unjudged", config: pytest.Config) -> dict[str, Any]:
     """All that the publisher needs of a result, as plain data."""
     from jev_calibration.reports.terminal import summary_lines
     from jev_calibration.result import Unjudged
@@ -43,7 +43,9 @@ def parcel_of(result: "Result | Unjudged", config: pytest.Config, width: int) ->
         "file": about.file,
         "passed": not isinstance(result, Unjudged) and result.passed,
         "checks": [] if isinstance(result, Unjudged) else [check.name for check in result.checks],
-        "summary": [list(line) for line in summary_lines(result, config.get_verbosity(), width)],
+        "summary": [
+            list(line) for line in summary_lines(result, config.get_verbosity(), terminal_width())
+        ],
         "renderings": renderings,
     }
 
@@ -129,8 +131,8 @@ class Publisher:
             if self._problems:
                 session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
-    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        if self._listing:
+    def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
+        if self._listing or exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
         terminalreporter.write_sep("=", "jev calibration")
         for text, markup in self._summary():
@@ -138,33 +140,29 @@ class Publisher:
         for annotation in self._annotations:
             terminalreporter.write_line(annotation)
 
-    def _summary(self) -> list[Sequence[str]]:
-        lines: list[Sequence[str]] = []
+    def _summary(self) -> Iterator[Sequence[str]]:
         for file, contract in sorted(self._contracts.items()):
             verdict, *rest = contract["summary"]
-            missed = [name for name in contract["checks"] if name not in self._ran[file]]
-            if missed and contract["passed"]:
-                verdict = (f"{contract['name']}: only partly checked", "yellow")
-            lines += [verdict, *rest]
-            if missed:
-                count = (
-                    f"{len(missed)} of {len(contract['checks'])} checks were deselected or not run"
+            checks = contract["checks"]
+            if missed := [name for name in checks if name not in self._ran[file]]:
+                count = f"{len(missed)} of {len(checks)} checks were deselected or not run"
+                yield from _note(
+                    f"{contract['name']}: only partly checked. {count}: {listing(missed, 8)}"
                 )
-                lines.append((f"{contract['name']}: {count}: {listing(missed, 8)}", "yellow"))
+            if not (missed and contract["passed"]):
+                yield verdict
+            yield from rest
         if unchecked := [file for file in self._files if file not in self._contracts]:
-            lines.append(
-                (
-                    inert(
-                        "Not checked, since every check was deselected or not run: "
-                        f"{listing(unchecked)}"
-                    ),
-                    "yellow",
-                )
+            yield from _note(
+                f"Not checked, since every check was deselected or not run: {listing(unchecked)}"
             )
         if self._departed:
-            lines.append(
-                (inert(f"Removed or moved since the baseline: {listing(self._departed)}"), "yellow")
-            )
+            yield from _note(f"Removed or moved since the baseline: {listing(self._departed)}")
         if self._folder and self._contracts:
-            lines.append((inert(f"Reports are in {self.config.option.jev_calibration_report}"), ""))
-        return lines + [(inert(problem), "red") for problem in dict.fromkeys(self._problems)]
+            yield from _note(f"Reports are in {self.config.option.jev_calibration_report}", "")
+        for problem in dict.fromkeys(self._problems):
+            yield from _note(problem, "red")
+
+
+def _note(text: str, markup: str = "yellow") -> list[tuple[str, str]]:
+    return [(line, markup) for line in wrapped(text, terminal_width(), "", "  ")]

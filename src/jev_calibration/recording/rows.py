@@ -3,7 +3,6 @@
 import gzip
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -64,10 +63,3 @@ def write_rows(file: File, rows: Iterable[Row]) -> None:
     except OSError as error:
         problem = f"cannot be written: {error.strerror}. It is as it was, and the answers are kept."
         raise RunError(f"{problem} Mend that, then record again.", file.name) from None
-    # The rename must reach the disk before the journal leaves it. Windows cannot ask for that.
-    with suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

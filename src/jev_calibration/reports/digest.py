@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from jev_calibration.checks.check import Check
 from jev_calibration.checks.figures import Unit, figure
@@ -180,9 +179,7 @@ class Digest:
         by, values = self._slice_of.get(check.name), {each.name: each for each in check.values}
         failing = {name for name, each in values.items() if not each.passed}
         names = self.chosen(by, failing, self.room.rows) if by else []
-        # One at a time, since the shared table would move the failures out of time order.
-        tables = [wording.values_table(replace(check, values=[values[name]])) for name in names]
-        table = replace(wording.values_table(check, 0), rows=[each.rows[0] for each in tables])
+        table = wording.values_table(check, [values[name] for name in names])
         return self.room.excerpt(table, "value", len(values))
 
     def small_values(self, check: Check) -> str:

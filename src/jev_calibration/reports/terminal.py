@@ -1,6 +1,5 @@
 """Failures and summaries as lines for a terminal."""
 
-import textwrap
 import unicodedata
 from collections.abc import Iterable, Mapping
 
@@ -9,7 +8,7 @@ from jev_calibration.errors import listing
 from jev_calibration.reports import wording
 from jev_calibration.reports.wording import Table
 from jev_calibration.result import Result, Unjudged
-from jev_calibration.text import counted, inert, printable
+from jev_calibration.text import counted, inert, printable, wrapped
 
 Line = tuple[str, str]
 """Text, and the name of its markup in pytest: red, green, yellow, bold or none."""
@@ -32,7 +31,8 @@ def failure_lines(result: Result, check: Check, verbosity: int = 0, width: int =
         ]
     most = None if verbosity > 0 else _CASES_SHOWN
     if check.values and verbosity >= 0:
-        lines += _table(wording.values_table(check, most))
+        failing_first = sorted(check.values, key=lambda each: each.passed)
+        lines += _table(wording.values_table(check, failing_first[:most]))
         lines += _rest(len(check.values), most, "value")
     if check.bins and verbosity >= 0:
         lines += _table(wording.bins_table(result, check.bins))
@@ -79,7 +79,11 @@ def summary_lines(result: Result | Unjudged, verbosity: int = 0, width: int = 80
 
 
 def _everything_else(result: Result, width: int) -> list[Line]:
-    tables = {check.name: wording.values_table(check) for check in result.checks if check.values}
+    tables = {
+        check.name: wording.values_table(check, check.values)
+        for check in result.checks
+        if check.values
+    }
     if result.diagnosis.eligible is not result.sample:
         tables["answers eligible for automation"] = wording.bins_table(
             result, result.diagnosis.eligible_bins
@@ -102,21 +106,13 @@ def _rest(total: int, most: int | None, noun: str) -> list[Line]:
     if most is None or total <= most:
         return []
     more = counted(total - most, f"more {noun}")
-    return [(f"  ... and {more}: add -v, or see the JSON of --jev-calibration-report=DIR", "")]
+    return [(f"  ... and {more}: add -v, or --jev-calibration-report=DIR for JSON", "")]
 
 
 def _wrapped(
     text: str, width: int, indent: str = "", hanging: str | None = None, markup: str = ""
 ) -> list[Line]:
-    lines = textwrap.wrap(
-        printable(text),
-        width,
-        initial_indent=indent,
-        subsequent_indent=indent if hanging is None else hanging,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return [(inert(line), markup) for line in lines]
+    return [(line, markup) for line in wrapped(text, width, indent, hanging)]
 
 
 def _facts(facts: Mapping[str, str], width: int) -> list[Line]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jev_calibration.checks.check import Check
+from jev_calibration.checks.check import Check, SliceValue
 from jev_calibration.checks.diagnosis import CONFIDENT
 from jev_calibration.checks.figures import Unit, figure, limit_figure, score_range
 from jev_calibration.checks.rates import exclusions
@@ -23,6 +23,7 @@ _FIGURES: dict[str, tuple[str, Unit]] = {
     "coverage": ("coverage", "percent"),
     "automation_error": ("automation error", "percent"),
 }
+_SUFFIXES = {"points": " pt"}
 
 
 class Table(Struct, frozen=True):
@@ -39,11 +40,13 @@ def interval_text(interval: Interval | None, unit: Unit) -> str:
 def value_text(check: Check) -> str:
     if check.value is None:
         return "new" if check.passed else "not judged"
-    return figure(check.value, check.unit, check.limit) + (" pt" if check.unit == "points" else "")
+    return figure(check.value, check.unit, check.limit) + _SUFFIXES.get(check.unit, "")
 
 
 def limit_text(check: Check) -> str:
-    return "" if check.limit is None else f"{check.bound} {limit_figure(check.limit, check.unit)}"
+    if check.limit is None:
+        return ""
+    return f"{check.bound} {limit_figure(check.limit, check.unit)}{_SUFFIXES.get(check.unit, '')}"
 
 
 def noise_note(result: Result, check: Check) -> str:
@@ -202,8 +205,7 @@ def bins_table(result: Result, bins: Sequence[Bin]) -> Table:
     )
 
 
-def values_table(check: Check, most: int | None = None) -> Table:
-    """A slice's values, with those that fail first."""
+def values_table(check: Check, values: Sequence[SliceValue]) -> Table:
     rows = [
         [
             "FAIL" if not each.passed else "" if each.too_small else "pass",
@@ -213,7 +215,7 @@ def values_table(check: Check, most: int | None = None) -> Table:
             interval_text(each.interval, check.unit),
             "too small" if each.too_small else each.evidence or "",
         ]
-        for each in sorted(check.values, key=lambda each: each.passed)[:most]
+        for each in values
     ]
     return Table(["", "value", "cases", "figure", "interval", "evidence"], rows, "<<>><<")
 

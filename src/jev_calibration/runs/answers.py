@@ -27,7 +27,7 @@ from jev_calibration.runs.columns import (
     scores,
 )
 from jev_calibration.runs.layout import Layout
-from jev_calibration.runs.options import index_text, level_text
+from jev_calibration.runs.options import level_text
 from jev_calibration.text import as_text, fold
 
 EMPTY, UNLISTED, UNDECIDED = 1, 2, 3
@@ -168,19 +168,11 @@ class AnswerReader:
     def _probability_of_level(self, distribution: dict[str, Any] | None, level: object) -> Any:
         if not distribution:
             return None
-        text = fold(as_text(level) or "")
-        legend = [fold(each) for each in self._legend or ()]
+        text, legend = fold(as_text(level) or ""), [fold(each) for each in self._legend or ()]
         if isinstance(level, str) and text in legend:
             names = [str(legend.index(text)), text]
         else:
-            names = [
-                text,
-                *(
-                    each
-                    for place, each in enumerate(legend)
-                    if index_text(place) == level_text(level)
-                ),
-            ]
+            names = [text, *(each for place, each in enumerate(legend) if str(place) == text)]
         return next(
             (p for name in names for key, p in distribution.items() if fold(key) == name), None
         )

@@ -65,6 +65,14 @@ class Batch:
         """The dotted names of the fields that these rows have."""
         raise NotImplementedError
 
+    def has(self, paths: Iterable[str]) -> bool:
+        """Whether some row has one of these fields, even if only as null."""
+        starts = tuple(f"{self._spelling(path)}." for path in paths)
+        return any(f"{self._spelling(name)}.".startswith(starts) for name in self.names())
+
+    def _spelling(self, name: str) -> str:
+        return name
+
     def _fetch(self, keys: Keys) -> Column | None:
         raise NotImplementedError
 
@@ -116,6 +124,9 @@ class Selection(Batch):
 
     def names(self) -> list[str]:
         return self._source.names()
+
+    def has(self, paths: Iterable[str]) -> bool:
+        return self._source.has(paths)
 
     def _fetch(self, keys: Keys) -> Column | None:
         if keys == (POSITION,):

@@ -84,6 +84,8 @@ class Layout(Struct, frozen=True):
             if self.question.name and self.question.name not in ANSWER_PARTS:
                 holders += [(*keys, self.question.name) for keys in self.paths("actual")]
         parts = [part for part in _PARTS[self.question.type] if not self._maps(part)]
+        if self._maps("choice") and "level" in parts:
+            parts.remove("level")
         places = [{part: (*holder, part) for part in parts} for holder in holders]
         if not self._maps("actual"):
             # A flat row's `type` is more often the kind of row than the kind of question.
@@ -103,8 +105,7 @@ class Layout(Struct, frozen=True):
         return [(*holder, *envelope) for holder in holders for envelope in _ENVELOPES]
 
     def _maps(self, field: str) -> bool:
-        spellings = ("choice", "level") if field in ("choice", "level") else (field,)
-        return any(each in self.mapped or each in self.preset for each in spellings)
+        return field in self.mapped or field in self.preset
 
     @property
     def _key(self) -> str:
@@ -113,8 +114,8 @@ class Layout(Struct, frozen=True):
 
 def run_layout(run: RunSource, question: Question) -> Layout:
     mapped = {field: path for field, path in asdict(run.fields).items() if path}
-    if level := mapped.get("choice") or mapped.get("level"):
-        mapped |= {"choice": level, "level": level}
+    if "level" in mapped:
+        mapped["choice"] = mapped.pop("level")
     return Layout(question, mapped, _FORMATS.get(run.format or "", {}).get("fields", {}))
 
 

@@ -29,13 +29,9 @@ NO_YES = {
 }
 
 
-def index_text(index: object) -> str:
-    return f"{_INDEX}{label_text(index)}"
-
-
 def level_text(value: object) -> str | None:
     number = isinstance(value, int | float) and not isinstance(value, bool) and value == value
-    return index_text(value) if number else label_text(value)
+    return f"{_INDEX}{label_text(value)}" if number else label_text(value)
 
 
 def shown(label: str) -> str:

@@ -24,7 +24,7 @@ from jev_calibration.runs.columns import (
 from jev_calibration.runs.ids import Ids, id_texts
 from jev_calibration.runs.layout import ANSWER_PARTS, Layout
 from jev_calibration.runs.options import level_text
-from jev_calibration.runs.source import RowSource
+from jev_calibration.runs.source import RowSource, spellings
 from jev_calibration.text import as_text
 
 
@@ -88,11 +88,7 @@ class _SheetReader:
             self.paths["pair_by"] = layout.paths("pair_by")
         self.wanted = [keys for paths in self.paths.values() for keys in paths]
         self.wanted += self.answers.wanted() if self.answers else []
-        self.unseen = {
-            name: layout.paths(name)
-            for name in layout.mapped
-            if name in self.paths or (self.answers and name in layout.mapped_parts())
-        }
+        self.unseen = dict(layout.mapped)
         self.ids: list[Ids] = []
         self.pair_keys: list[Ids] = []
         self.files: list[Ints] = []
@@ -132,10 +128,13 @@ class _SheetReader:
             states = batch.first(self.paths["pair_by"]) or [None] * len(batch)
             self.pair_keys.append(Ids.of(list(map(_digest, states))))
         self.unseen = {
-            name: paths
-            for name, paths in self.unseen.items()
-            if not any(batch.distribution(keys) for keys in paths)
+            name: path for name, path in self.unseen.items() if not self._shows(batch, path)
         }
+
+    def _shows(self, batch: Batch, path: str) -> bool:
+        """Listing a batch's fields is slow, so only the first is asked about those left null."""
+        read = [keys for keys in spellings(path) if keys in self.wanted]
+        return bool(batch.first(read)) or (not self.ids and batch.has([path]))
 
     def _gold(self, values: Column) -> Column:
         try:
@@ -149,9 +148,8 @@ class _SheetReader:
         columns = {field: builder.build() for field, builder in self.builders.items()}
         error = columns.get(Field("error"))
         all_failed = error is not None and bool((error.codes != MISSING).all())
-        for name in self.unseen if self.ids else ():
+        for name, path in self.unseen.items() if self.ids else ():
             if not (all_failed and name in ANSWER_PARTS):
-                path = self.layout.mapped[name]
                 advice = f"{name} is mapped to {quoted(path)}, which no row has."
                 self.source.require([path], self.wanted, advice)
         files = Category(joined(self.files, np.int32), [file.name for file in self.source.files])

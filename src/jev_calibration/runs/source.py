@@ -70,16 +70,13 @@ class RowSource:
             raise RunError(problem, self.name)
 
     def require(self, paths: Sequence[str], hints: Sequence[Keys], advice: str) -> None:
-        """Fail unless some row has one of these fields, even if only as null."""
+        """Fail unless some row has one of these fields. `hints` help to find a table's header."""
         names: dict[str, None] = {}
         for file in self.files:
             for batch in self._read(file, hints, whole=True):
-                names |= dict.fromkeys(batch.names())
-                spelt = fold if file.suffix in _TABLE_SUFFIXES else str
-                if not {*map(spelt, paths)}.isdisjoint(map(spelt, names)):
+                if batch.has(paths):
                     return
-                if len(names) > 1000:
-                    names = dict.fromkeys(islice(names, 1000))
+                names |= dict.fromkeys(batch.names()[: 1000 - len(names)])
         there = listing((name for name in names if not name.startswith("$")), 60)
         raise RunError(f"{advice} The fields there are: {there}.", self.name)
 

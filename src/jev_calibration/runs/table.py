@@ -32,6 +32,9 @@ class Table(Batch):
     def names(self) -> list[str]:
         return [name for name in self._header if name]
 
+    def _spelling(self, name: str) -> str:
+        return fold(name)
+
     def _fetch(self, keys: Keys) -> Column | None:
         name = fold(".".join(keys))
         if name in self._places:
@@ -76,6 +79,8 @@ def read_table(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
             rows = list(islice(reader, _ROWS_PER_BATCH))
             if not rows:
                 return
+            if not any(rows):
+                continue
             lines = skipped + done + 1 + _offsets(rows, reader.line_num - done)
             if set(map(len, rows)) != {len(header)} or not all(
                 map(str.strip, map(itemgetter(0), rows))

@@ -1,0 +1,246 @@
+"""The gate as pytest runs it: discovery, selection and exit codes."""
+
+import json
+from xml.etree import ElementTree
+
+import pytest
+from support import block, calibrated, inverted, write_contract
+
+FLAG = "--jev-calibration"
+CHECKS = ["contract", "leakage", "cases", "excluded_rate", "ece"]
+
+
+@pytest.fixture
+def project(pytester):
+    """One passing test, and a contract outside testpaths whose `ece` fails."""
+    pytester.makeini("[pytest]\ntestpaths = tests")
+    pytester.makepyfile(**{"tests/test_app": "def test_app(): assert 1 + 1 == 2"})
+    write_contract(pytester.path / "calibration", inverted())
+    return pytester
+
+
+@pytest.fixture(params=[[], ["-n2"]], ids=["serial", "xdist"])
+def gate(project, request):
+    return lambda *arguments: project.runpytest(FLAG, *request.param, *arguments)
+
+
+def test_a_failed_check_is_one_failed_test(project, gate):
+    result = gate("--junitxml=junit.xml", "--jev-calibration-report=out")
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    result.assert_outcomes(passed=5, failed=1)
+    output = result.stdout.str()
+    assert output.count("demo: FAILED, 1 of 5 checks failed: ece") == 1
+    result.stdout.fnmatch_lines(
+        [
+            "ece: ECE is 0.166; the limit is 0.05.",
+            "*c109*calibration/demo.jsonl:110*0.95*a*b",
+            "*and 32 more cases: add -v*",
+        ]
+    )
+    assert "Traceback" not in output
+    assert ".py:" not in output
+    assert "c059" not in output
+    [case] = ElementTree.parse(project.path / "junit.xml").findall(".//testcase[failure]")
+    assert case.find("failure").get("message") == "ece: ECE is 0.166; the limit is 0.05."
+    assert all(id in case.find("failure").text for id in ("c109", "c059"))
+    properties = {each.get("name"): each.get("value") for each in case.iter("property")}
+    assert (float(properties["value"]), properties["limit"]) == (
+        pytest.approx(0.16583, abs=1e-5),
+        "0.05",
+    )
+    assert len(json.loads(properties["interval"])) == 2
+    assert sorted(path.name for path in (project.path / "out").iterdir()) == [
+        "demo.html",
+        "demo.json",
+        "demo.md",
+    ]
+
+
+def test_a_contract_that_holds_is_green(project, gate):
+    write_contract(project.path / "calibration", calibrated())
+    result = gate()
+    assert result.ret == pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(
+        ["demo: all 5 checks passed", "*version 1", "*equal_width*", "*0.90–1.00*30*27*"]
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["tests"],
+        ["."],
+        ["tests/test_app.py::test_app"],
+        ["calibration", "tests"],
+        ["--ignore=calibration"],
+    ],
+)
+def test_test_paths_hide_no_contract(project, arguments):
+    project.runpytest(FLAG, *arguments).assert_outcomes(passed=5, failed=1)
+
+
+def test_from_a_subfolder(project, gate, monkeypatch):
+    monkeypatch.chdir(project.path / "tests")
+    gate().assert_outcomes(passed=5, failed=1)
+
+
+def test_without_the_flag_nothing_is_gated_or_imported(project):
+    project.makepyfile(
+        **{
+            "tests/test_app": """
+        import sys
+        def test_light():
+            assert not {"numpy", "yaml", "msgspec", "jinja2"} & set(sys.modules)
+    """
+        }
+    )
+    result = project.runpytest_subprocess(".", "-p", "no:hypothesispytest")
+    result.assert_outcomes(passed=1)
+    assert "jev calibration" not in result.stdout.str()
+
+
+def test_collecting_reads_and_writes_nothing(project):
+    (project.path / "calibration/demo.jsonl").unlink()
+    result = project.runpytest(FLAG, "--collect-only", "-q", "--jev-calibration-report=out")
+    assert result.ret == pytest.ExitCode.OK
+    result.stdout.fnmatch_lines([f"calibration/demo.jev.yaml::{name}" for name in CHECKS])
+    assert not (project.path / "out").exists()
+
+
+@pytest.mark.parametrize("flag", [[FLAG], []])
+def test_a_check_is_rerun_by_its_node_id(project, flag):
+    write_contract(project.path, inverted(), stem="second")
+    result = project.runpytest(*flag, "calibration/demo.jev.yaml::ece")
+    result.assert_outcomes(failed=1)
+    result.stdout.fnmatch_lines(["demo: only partly checked. 4 of 5 checks were deselected*"])
+
+
+def test_a_failed_check_is_rerun_once_by_lf(gate):
+    gate()
+    gate("--lf").assert_outcomes(failed=1)
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        ["-k", "test_app"],
+        ["-m", "not jev_calibration"],
+        ["--deselect=calibration"],
+        ["-k", "nothing"],
+    ],
+)
+def test_deselecting_every_check_fails_a_test(gate, selection):
+    result = gate(*selection)
+    assert result.ret == pytest.ExitCode.TESTS_FAILED
+    assert result.parseoutcomes()["failed"] == 1
+    result.stdout.fnmatch_lines(["*every check was deselected*"])
+
+
+def test_skipping_every_check_is_not_green(project, gate):
+    project.makeconftest("""
+        def pytest_collection_modifyitems(items):
+            for item in items:
+                item.add_marker("skip")
+    """)
+    assert gate().ret == pytest.ExitCode.TESTS_FAILED
+
+
+def test_some_deselected_is_said_and_never_called_a_pass(project, gate):
+    write_contract(project.path, calibrated(), stem="second")
+    write_contract(project.path, calibrated(), stem="third")
+    result = gate("-k", "not ece and not third")
+    assert result.ret == pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(
+        [
+            "demo: only partly checked*",
+            "demo: FAILED*",
+            "second: only partly checked*",
+            "Not checked*third.jev.yaml",
+        ]
+    )
+    assert "checks passed" not in result.stdout.str()
+
+
+def test_no_contract_is_a_usage_error(project, gate):
+    (project.path / "calibration/demo.jev.yaml").unlink()
+    result = gate()
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    result.stderr.fnmatch_lines(["*no contract (*.jev.yaml) was found*"])
+
+
+@pytest.mark.parametrize(
+    "option", ["--jev-calibration-report=out", "--jev-calibration-baseline=main"]
+)
+def test_the_other_options_ask_for_the_gate_too(project, option):
+    assert project.runpytest(option).ret != pytest.ExitCode.OK
+
+
+def test_discovery_honours_norecursedirs_environments_and_the_ini(project):
+    for place in ("build", ".hidden", "env", "elsewhere"):
+        write_contract(project.path / place, calibrated(), name=place.strip("."))
+    (project.path / "env/pyvenv.cfg").touch()
+    (project.path / "elsewhere/demo.jev.yaml").rename(project.path / "elsewhere/demo.jev.yml")
+    project.runpytest(FLAG).assert_outcomes(passed=10, failed=1)
+    project.runpytest(FLAG, "-o", "jev_calibration_paths=elsewhere", ".").assert_outcomes(passed=6)
+    assert (
+        project.runpytest(FLAG, "-o", "jev_calibration_paths=elsewhere calibraton").ret
+        == pytest.ExitCode.USAGE_ERROR
+    )
+
+
+def test_a_contract_behind_a_link_is_gated(project, tmp_path):
+    write_contract(tmp_path, inverted(), stem="linked")
+    (project.path / "link").symlink_to(tmp_path)
+    project.runpytest(FLAG).assert_outcomes(passed=9, failed=2)
+
+
+def test_a_conftest_hides_no_contract(project):
+    write_contract(project.path, calibrated(), stem="second")
+    project.makeconftest("collect_ignore_glob = ['calibration*']")
+    project.runpytest(FLAG, ".").assert_outcomes(passed=10, failed=1)
+    project.runpytest(FLAG, ".", "--lf").assert_outcomes(failed=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "problem"),
+    [
+        (
+            "demo.jev.yaml",
+            "name: demo\ngates: {ece: {max: 1}\n",
+            "calibration/demo.jev.yaml:3: this is not valid YAML",
+        ),
+        ("demo.jsonl", '{"id": 1', "calibration/demo.jsonl:1: this line is not valid JSON"),
+    ],
+)
+def test_bad_input_has_no_traceback_and_replaces_a_green_report(project, gate, name, text, problem):
+    write_contract(project.path / "calibration", calibrated(), name="support")
+    assert gate("--jev-calibration-report=out").ret == pytest.ExitCode.OK
+    (project.path / "calibration" / name).write_text(text)
+    result = gate("--jev-calibration-report=out")
+    assert result.ret != pytest.ExitCode.OK
+    assert problem in result.stdout.str()
+    assert ".py:" not in result.stdout.str()
+    [report] = (project.path / "out").glob("*.json")
+    assert json.loads(report.read_text())["passed"] is False
+    for page in (project.path / "out").iterdir():
+        assert problem in page.read_text()
+
+
+def test_names_are_unique(project):
+    write_contract(project.path / "more", calibrated())
+    result = project.runpytest(FLAG)
+    assert result.ret != pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(
+        ["more/demo.jev.yaml:1: the name 'demo' is taken by calibration/demo.jev.yaml*"]
+    )
+
+
+def test_reports_that_cannot_be_written_are_an_error(project):
+    write_contract(project.path / "calibration", block(0.9, 100, 90))
+    (project.path / "out/demo.json").mkdir(parents=True)
+    for target in ("out", "tox.ini"):
+        result = project.runpytest(FLAG, f"--jev-calibration-report={target}")
+        assert result.ret != pytest.ExitCode.OK
+        assert "cannot write reports" in " ".join(
+            (result.stdout.str() + result.stderr.str()).split()
+        )
