@@ -292,6 +292,52 @@ def test_blank_lines_keep_their_numbers_in_a_large_file():
     assert result.run.case(2999).source == "run.jsonl:5999"
 
 
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("nested", [{}, {"meta": {"id": 1, "text": '}, {"id"'}}])
+def test_rows_keep_their_lines_in_a_large_document(indent, nested):
+    rows = numbered(block(0.9, 9000, 8000, **nested))
+    rows[5000] |= {"error": "late"}
+    text = json.dumps({"rows": rows, "after": [{"id": "no case"}]}, indent=indent)
+    result = read("run.json", text, rows="rows")
+    assert (result.population.rows, result.population.valid) == (9000, 8999)
+    for row in (0, 1500, 4000, 8999):
+        line = text.count("\n", 0, text.rfind("{", 0, text.index(f'"c{row:03}"'))) + 1
+        assert result.run.case(row).source == f"run.json:{line}"
+
+
+def test_wide_distributions_read_as_narrow_ones_do():
+    wide = {f"option {place}": 0 for place in range(100)}
+
+    def answer(label, probabilities):
+        return {
+            "expected": label,
+            "actual": {"choice": label, "probability": None, "probabilities": probabilities},
+        }
+
+    odd = [
+        answer("Ünï", wide | {"ünï": 0.3}),
+        answer("é", wide | {"é": "40%"}),
+        answer("a", {}),
+        answer("a", wide),
+    ]
+    rows = [answer("a", wide | {"a": 0.25, "aa": 1e-05})] * 400 + odd
+    cases = list(judge(rows, signal="probability").run)
+    assert {case.score for case in cases[:400]} == {0.25}
+    assert [case.note or case.score for case in cases[400:]] == [
+        0.3,
+        0.4,
+        "empty distribution",
+        "unknown option",
+    ]
+    with pytest.raises(CalibrationError, match=r"demo.jsonl:401: .*probability is 1.7"):
+        judge([*rows[:400], answer("a", wide | {"a": 1.7})], signal="probability")
+
+
+def test_labels_that_keep_appearing_are_all_read():
+    rows = [choice(0.9) | {"expected": f"label {place // 3000}"} for place in range(30_000)]
+    assert len({case.expected for case in judge(rows).run}) == 10
+
+
 def test_a_name_with_brackets_is_not_a_pattern():
     write_contract("files [2]", [choice(0.9)], run="run [1].jsonl")
     Path("files [2]/demo.jsonl").rename("files [2]/run [1].jsonl")

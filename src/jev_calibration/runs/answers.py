@@ -13,6 +13,7 @@ from jev_calibration.runs.batch import (
     Column,
     Keys,
     RowError,
+    Undecoded,
     by_position,
     coalesce,
     members,
@@ -100,7 +101,9 @@ class AnswerReader:
         """Each row's parts all come from one place: the first that has any."""
         parts: dict[str, Column] = {}
         for place in self._places:
-            found = {part: v for part, keys in place.items() if (v := _part(batch, part, keys))}
+            found = {
+                part: v for part, keys in place.items() if (v := self._part(batch, part, keys))
+            }
             if found and parts:
                 taken = coalesce(parts.values()) or []
                 for part, values in found.items():
@@ -111,9 +114,14 @@ class AnswerReader:
             else:
                 parts = parts or found
         for part, paths in self._mapped.items():
-            if mapped := coalesce(_part(batch, part, keys) for keys in paths):
+            if mapped := coalesce(self._part(batch, part, keys) for keys in paths):
                 parts[part] = mapped
         return parts
+
+    def _part(self, batch: Batch, part: str, keys: Keys) -> Column | None:
+        if part == "probabilities":
+            return batch.distribution(keys, sparingly=self._question.type == "choice")
+        return batch.column(keys)
 
     def _gateway_confidence(self, batch: Batch) -> Column | None:
         values = batch.first(self._gateway)
@@ -123,40 +131,43 @@ class AnswerReader:
         self, recorded: Column | None, parts: dict[str, Column], flaws: Ints, excused: Flags
     ) -> tuple[Column, Column | None]:
         """A Score's level and its probability: the recorded level, else the likeliest."""
-        rows = len(flaws)
         if self._legend is None and "legend" in parts:
             self._legend = _legend(next(filter(None, unpacked(parts["legend"])), None))
-        levels: Column = recorded or [None] * rows
+        levels: Column = list(recorded or [None] * len(flaws))
         selected = None
         if "probabilities" in parts:
             distributions = _as_dicts(parts["probabilities"])
-            keys = self._level_keys(distributions)
-            table = np.full((len(keys) + 1, rows), MISSING, np.int32)
-            for place, key in enumerate(keys, 1):
-                table[place] = scores(members(distributions, key), "a probability", excused)
-            likeliest = table.argmax(axis=0)
-            given = np.array([each is not None for each in distributions])
-            flaws[given & (likeliest == 0)] = EMPTY
-            spelt = [None, *(int(key) if key.isdecimal() and len(key) < 4 else key for key in keys)]
-            levels = list(map(spelt.__getitem__, likeliest.tolist()))
-            selected = list(
-                map(_probability_of, distributions, np.array([None, *keys])[likeliest].tolist())
-            )
-            if recorded:
-                for row, level in enumerate(recorded):
-                    if level is not None:
-                        levels[row] = level
-                        selected[row] = self._probability_of_level(distributions[row], level)
-        if "score" in parts and None in levels:
-            for row, mean in enumerate(parts["score"]):
-                if levels[row] is None and mean is not None and not flaws[row]:
-                    levels[row] = _whole_level(mean)
-                    flaws[row] = UNDECIDED if levels[row] is None else 0
+            levels, selected = self._likeliest(distributions, flaws, excused)
+            for row, level in enumerate(recorded or ()):
+                if level is not None:
+                    levels[row] = level
+                    selected[row] = self._probability_of_level(distributions[row], level)
+        for row, mean in enumerate(parts.get("score", ())):
+            if levels[row] is None and mean is not None and not flaws[row]:
+                levels[row] = _whole_level(mean)
+                flaws[row] = UNDECIDED if levels[row] is None else 0
         return levels, selected
+
+    def _likeliest(
+        self, distributions: Column, flaws: Ints, excused: Flags
+    ) -> tuple[Column, Column]:
+        """Each row's likeliest level, the lowest of a tie, and its probability."""
+        filled = [each or {} for each in distributions]
+        keys = self._level_keys(filled)
+        # The table's first row stands for no level, and wins only where there is no probability.
+        table = np.full((len(keys) + 1, len(filled)), MISSING, np.int32)
+        for place, key in enumerate(keys, 1):
+            table[place] = scores(members(filled, key), "a probability", excused)
+        likeliest = table.argmax(axis=0)
+        for row in np.flatnonzero(likeliest == 0).tolist():
+            flaws[row] = 0 if distributions[row] is None else EMPTY
+        spelt = [None, *(int(key) if key.isdecimal() and len(key) < 4 else key for key in keys)]
+        levels: Column = np.array(spelt, object)[likeliest].tolist()
+        return levels, list(map(dict.get, filled, np.array([None, *keys], object)[likeliest]))
 
     def _level_keys(self, distributions: Column) -> list[str]:
         """The keys of a batch's distributions, lowest level first."""
-        orders = dict.fromkeys(map(tuple, filter(None, distributions)))
+        orders = dict.fromkeys(map(tuple, distributions))
         keys = list(dict.fromkeys(key for order in orders for key in order))
         if len(keys) > limits.OPTIONS:
             raise RowError(0, f"from here on the distributions have over {limits.OPTIONS} levels.")
@@ -191,10 +202,6 @@ def by_question(values: Column, name: str | None) -> Column:
     ]
 
 
-def _part(batch: Batch, part: str, keys: Keys) -> Column | None:
-    return batch.distribution(keys) if part == "probabilities" else batch.column(keys)
-
-
 def _selected(distributions: Column, labels: Column, flaws: Ints) -> Column:
     """The probability of each recorded choice."""
     try:
@@ -207,28 +214,27 @@ def _selected(distributions: Column, labels: Column, flaws: Ints) -> Column:
     for row in [row for row, found in enumerate(selected) if found is None]:
         if (distribution := distributions[row]) is None:
             continue
-        listed = {fold(str(key)): p for key, p in distribution.items() if p is not None}
-        selected[row] = listed.get(fold(as_text(labels[row]) or ""))
+        listed = {as_text(key) or "": p for key, p in distribution.items() if p is not None}
+        label = as_text(labels[row]) or ""
+        selected[row] = listed.get(
+            label, {fold(key): p for key, p in listed.items()}.get(fold(label))
+        )
         if selected[row] is None:
             flaws[row] = UNLISTED if listed else EMPTY
     return selected
 
 
-def _probability_of(distribution: dict[str, Any] | None, key: str | None) -> Any:
-    return distribution.get(key) if distribution and key is not None else None
-
-
 def _as_dicts(values: Column) -> Column:
     values = unpacked(values)
-    if set(map(type, values)) <= {dict, type(None)}:
+    if set(map(type, values)) <= {dict, Undecoded, type(None)}:
         return values
     return [_as_dict(row, value) for row, value in enumerate(values)]
 
 
-def _as_dict(row: int, value: object) -> dict[str, Any] | None:
+def _as_dict(row: int, value: object) -> Any:
     if isinstance(value, list):
         return by_position(value)
-    if isinstance(value, dict):
+    if isinstance(value, dict | Undecoded):
         return value
     if as_text(value) is None:
         return None

@@ -1,9 +1,10 @@
 """A batch of rows from any format, from which columns are taken by path."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -13,6 +14,7 @@ from jev_calibration.errors import listing
 
 Keys = tuple[str, ...]
 Column = list[Any]
+Getter = Callable[[Column], Column]
 
 LONE = "\0lone"
 """In a path, the only key of an object: the answer or gold of a question that has no name."""
@@ -27,6 +29,7 @@ POSITION = "$position"
 
 # The keys inside these are data, not names of fields.
 _OPAQUE = {"probabilities", "legend", "criteria", "state"}
+_PLAIN_NUMBER = re.compile(rb"\s*([0-9.eE+-]+)")
 
 
 class RowError(Exception):
@@ -57,8 +60,11 @@ class Batch:
         """Each row's value at the first of these paths where it has one."""
         return coalesce(map(self.column, paths))
 
-    def distribution(self, keys: Keys) -> Column | None:
-        """A column of probabilities, which a table may spread over a column for each option."""
+    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
+        """A column of probabilities, which a table may spread over a column for each option.
+
+        `sparingly` says that only one of each row's will be looked at.
+        """
         return self.column(keys)
 
     def names(self) -> list[str]:
@@ -83,15 +89,22 @@ class Batch:
 
 
 class Rows(Batch):
-    """Rows as dicts, or as structs that hold only what `attributes` lists for each path."""
+    """Rows as dicts, or as structs with `getters` for the keys that each path has under it."""
 
     def __init__(
-        self, rows: Column, lines: Ints, attributes: Mapping[Keys, Mapping[str, str]] | None = None
+        self,
+        rows: Column,
+        lines: Ints,
+        getters: Mapping[Keys, Mapping[str, Getter]] | None = None,
+        wide: Container[Keys] = (),
     ) -> None:
         super().__init__(lines)
         self.rows = rows
+        self.distributions: set[Keys] = set()
+        """The paths that were asked for as distributions."""
         self._columns[()] = rows
-        self._attributes = attributes or {}
+        self._getters = getters or {}
+        self._wide = wide
 
     def names(self) -> list[str]:
         found: dict[str, None] = {}
@@ -99,18 +112,55 @@ class Rows(Batch):
             _collect_names(row, "", found)
         return list(found)
 
+    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
+        if sparingly:
+            self.distributions.add(keys)
+        if sparingly and keys in self._wide:
+            return [raw and Undecoded.of(bytes(raw)) for raw in self._get(keys) or ()] or None
+        return self.column(keys)
+
     def _fetch(self, keys: Keys) -> Column | None:
-        attributes = self._attributes.get(keys[:-1])
-        if attributes is None:
+        if keys[:-1] not in self._getters:
             return self._within(keys)
-        parents = self.column(keys[:-1]) if keys[-1] in attributes else None
-        if parents is None:
+        values = self._get(keys)
+        return (
+            [raw and parse_json(bytes(raw)) for raw in values]
+            if values and keys in self._wide
+            else values
+        )
+
+    def _get(self, keys: Keys) -> Column | None:
+        getter = self._getters[keys[:-1]].get(keys[-1])
+        parents = self.column(keys[:-1]) if getter else None
+        return getter(parents) if getter and parents else None
+
+
+class Undecoded:
+    """A distribution still in its JSON text, with as much of a dict's interface as is needed."""
+
+    __slots__ = ("_text",)
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+
+    @classmethod
+    def of(cls, text: bytes) -> Any:
+        return cls(text) if text.startswith(b"{") else parse_json(text)
+
+    def get(self, label: object) -> Any:
+        """None if in any doubt, after which the caller looks through `items`."""
+        key = msgspec.json.encode(label) + b":"
+        start = self._text.rfind(key)
+        if (
+            start < 0
+            or not isinstance(label, str)
+            or not (found := _PLAIN_NUMBER.match(self._text, start + len(key)))
+        ):
             return None
-        name = attributes[keys[-1]]
-        try:
-            return list(map(attrgetter(name), parents))
-        except AttributeError:
-            return list(map(getattr, parents, repeat(name), repeat(None)))
+        return float(found[1])
+
+    def items(self) -> Any:
+        return parse_json(self._text).items()
 
 
 class Selection(Batch):
@@ -133,8 +183,8 @@ class Selection(Batch):
             return list(map(str, range(self._position, self._position + len(self))))
         return self._selected(self._source.column, keys)
 
-    def distribution(self, keys: Keys) -> Column | None:
-        return self._selected(self._source.distribution, keys)
+    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
+        return self._selected(partial(self._source.distribution, sparingly=sparingly), keys)
 
     def _selected(self, fetch: Callable[[Keys], Column | None], keys: Keys) -> Column | None:
         try:

@@ -50,9 +50,13 @@ class Category(Struct, frozen=True):
     def merged(self, key: Callable[[str], str] = fold) -> "Category":
         """Join the names that share a key, and number them in an order that rows cannot change."""
         keys = list(map(key, self.names))
-        spelling = dict(sorted(zip(keys, self.names, strict=True)))
-        places = {each: place for place, each in enumerate(spelling)}
-        return Category(self.translate([places[each] for each in keys]), list(spelling.values()))
+        # Of several spellings, the one that sorts last is shown.
+        spelling = {key(name): name for name in sorted(self.names)}
+        order = sorted(spelling)
+        places = dict(zip(order, range(len(order)), strict=True))
+        return Category(
+            self.translate([places[each] for each in keys]), [spelling[each] for each in order]
+        )
 
 
 class CategoryBuilder:

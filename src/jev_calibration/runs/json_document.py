@@ -6,31 +6,33 @@ key is seen rather than silently replaced.
 
 import json
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
 
 from jev_calibration.errors import RunError, listing, quoted
-from jev_calibration.runs.batch import KEY, VALUE, Batch, Rows, float_if_huge
+from jev_calibration.runs.batch import KEY, VALUE, Batch, Keys, float_if_huge
 from jev_calibration.runs.files import File, decoded, whole
 from jev_calibration.runs.json_lines import TOO_DEEP
+from jev_calibration.runs.shape import Shape
 
 _ROWS_PER_BATCH = 1024
+_STRETCH = 2**19
+_OPENING = re.compile(r'\{\s*"[^"]*"')
 _SPACE = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*([,:\]}]?)[ \t\r\n]*")
 
 
-def read_json_document(file: File, rows: str | None) -> Iterator[Batch]:
-    found = _Walker(decoded(whole(file), file), file).document(rows)
-    while chunk := list(islice(found, _ROWS_PER_BATCH)):
-        lines, values = zip(*chunk, strict=True)
-        yield Rows(list(values), np.array(lines))
+def read_json_document(file: File, rows: str | None, wanted: Sequence[Keys]) -> Iterator[Batch]:
+    return _Walker(decoded(whole(file), file), file, Shape(wanted)).document(rows)
 
 
 class _Walker:
-    def __init__(self, text: str, file: File) -> None:
+    def __init__(self, text: str, file: File, shape: Shape) -> None:
+        self.shape = shape
+        self.line, self.counted = 1, 0
         self.text = text
         self.file = file
         self.at = 0
@@ -38,7 +40,7 @@ class _Walker:
         self.found = False
         self.passed: list[str] = []
 
-    def document(self, path: str | None) -> Iterator[tuple[int, Any]]:
+    def document(self, path: str | None) -> Iterator[Batch]:
         self._skip_space()
         if self.at == len(self.text):
             return
@@ -61,7 +63,7 @@ class _Walker:
             problem = f"has no rows at {quoted(path or '')}. Set `rows` to a list or an object."
             raise RunError(f"{problem} It has: {listing(self.passed)}.", self.file.name)
 
-    def _descend(self, path: str | None, prefix: str) -> Iterator[tuple[int, Any]]:
+    def _descend(self, path: str | None, prefix: str) -> Iterator[Batch]:
         if self.text[self.at : self.at + 1] not in ("[", "{"):
             self._value()
         elif path is None:
@@ -78,24 +80,50 @@ class _Walker:
                 else:
                     self._value()
 
-    def _rows(self) -> Iterator[tuple[int, Any]]:
-        line, counted = 1, 0
-        for key in self._members():
-            line += self.text.count("\n", counted, self.at)
-            counted = self.at
-            row = self._value()
-            if isinstance(key, str):
-                if isinstance(row, list):
-                    problem = (
-                        f"{quoted(key)} holds a list. If those are the cases, set `rows` to "
-                        "its path."
-                    )
-                    raise RunError(problem, self.file.name, line)
-                row = row if isinstance(row, dict) else {VALUE: row}
-                row[KEY] = key
-            elif not isinstance(row, dict):
+    def _rows(self) -> Iterator[Batch]:
+        members = self._members()
+        for key in members:
+            if isinstance(key, int) and (batch := self._many_rows()):
+                yield batch
+                continue
+            keys = chain([key], islice(members, _ROWS_PER_BATCH))
+            lines, rows = zip(*((self._line(), self._row(each)) for each in keys), strict=True)
+            yield self.shape.slow(list(rows), np.array(lines))
+
+    def _row(self, key: str | int) -> dict[str, Any]:
+        line, row = self.line, self._value()
+        if isinstance(key, int):
+            if not isinstance(row, dict):
                 raise RunError("each row must be a JSON object.", self.file.name, line)
-            yield line, row
+            return row
+        if isinstance(row, list):
+            problem = f"{quoted(key)} holds a list. If those are the cases, set `rows` to its path."
+            raise RunError(problem, self.file.name, line)
+        return (row if isinstance(row, dict) else {VALUE: row}) | {KEY: key}
+
+    def _many_rows(self) -> Batch | None:
+        """Decode a stretch of a list at once, up to a later row that opens as this one does.
+
+        The guess is safe: a stretch that ends anywhere but between two rows is not valid JSON.
+        """
+        opening = _OPENING.match(self.text, self.at)
+        end = self.text.rfind(opening[0], self.at + 1, self.at + _STRETCH) if opening else -1
+        if not opening or end < 0:
+            return None
+        stretch = self.text[self.at : end].rstrip().removesuffix(",")
+        structs = self.shape.decode_list(f"[{stretch}]")
+        pieces = stretch.split(opening[0])
+        if structs is None or len(structs) != len(pieces) - 1:
+            return None
+        breaks = np.fromiter(map(str.count, pieces[:-1], repeat("\n")), np.int64, len(structs))
+        lines = self._line() + np.cumsum(breaks) + np.arange(len(structs)) * opening[0].count("\n")
+        self.at += len(stretch)
+        return self.shape.fast(structs, lines)
+
+    def _line(self) -> int:
+        self.line += self.text.count("\n", self.counted, self.at)
+        self.counted = self.at
+        return self.line
 
     def _members(self) -> Iterator[str | int]:
         """Stop at each value of the list or object here, giving its index or key."""

@@ -19,7 +19,7 @@ def read_json_lines(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
     for first, count, block in line_blocks(file):
         if block.isspace():
             continue
-        structs = shape.decode(lambda decoder: decoder.decode_lines(block))  # noqa: B023
+        structs = shape.decode_lines(block)
         if structs is not None and len(structs) == count:
             yield shape.fast(structs, np.arange(first, first + count))
             continue

@@ -1,18 +1,26 @@
 """Decodes JSON rows into structs that hold only the wanted fields, which is the fast path.
 
-Most of the paths that a layout may ask for are absent from any one file. Those are typed as null,
-so that a row which does have one fails to decode. That block is then read the slow way, and the
-shape is learnt again from it.
+The struct types are learnt from rows that were read the slow way, as dicts, and admit nothing
+that those rows did not show. So a path that no row had is typed as null, and costs nothing. When
+a row departs from the shape, its block is read the slow way, and the shape is learnt again.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any
+from types import GenericAlias, NoneType
+from typing import Any, Literal
 
 import msgspec
 
 from jev_calibration.arrays import Ints
-from jev_calibration.runs.batch import LONE, Column, Keys, RowError, Rows
+from jev_calibration.runs.batch import LONE, Column, Getter, Keys, RowError, Rows
+
+# Labels decode to shared objects while they are few, and have rarely caused a second lesson.
+_MOST_LABELS = 256
+_MOST_SURPRISES = 4
+
+# From this many options, finding one in the raw text beats decoding them all.
+_WIDE = 24
 
 
 class Shape:
@@ -24,27 +32,40 @@ class Shape:
                 self._children[keys[:depth]][keys[depth]] = None
         self._seen: set[Keys] = {()}
         self._irregular: set[Keys] = set()
-        self._attributes: dict[Keys, dict[str, str]] = {}
-        self._decoder: msgspec.json.Decoder[Any] | None = None
+        self._wide: set[Keys] = set()
+        self._labels: dict[Keys, set[str]] = defaultdict(set)
+        self._surprises: Counter[Keys] = Counter()
+        self._getters: dict[Keys, dict[str, Getter]] = {}
+        self._decoders: dict[bool, msgspec.json.Decoder[Any]] = {}
         self._lesson: Rows | None = None
 
-    def decode(self, decode: Callable[[msgspec.json.Decoder[Any]], Column]) -> Column | None:
+    def decode_lines(self, block: bytes) -> Column | None:
         """Rows as structs, or None if the slow way must read them."""
-        if self._lesson is not None and self._wanted:
-            self._learn(self._lesson, ())
-            self._lesson, self._attributes = None, {}
-            self._decoder = msgspec.json.Decoder(self._struct(()))
-        try:
-            return decode(self._decoder) if self._decoder else None
-        except (msgspec.DecodeError, RecursionError):
-            return None
+        return self._decode(False, lambda decoder: decoder.decode_lines(block))
+
+    def decode_list(self, text: str) -> Column | None:
+        return self._decode(True, lambda decoder: decoder.decode(text))
 
     def fast(self, structs: Column, lines: Ints) -> Rows:
-        return Rows(structs, lines, self._attributes)
+        return Rows(structs, lines, self._getters, self._wide)
 
     def slow(self, dicts: Column, lines: Ints) -> Rows:
         self._lesson = Rows(dicts, lines)
         return self._lesson
+
+    def _decode(
+        self, listed: bool, decode: Callable[[msgspec.json.Decoder[Any]], Column]
+    ) -> Column | None:
+        if self._lesson is not None and self._wanted:
+            self._learn(self._lesson, ())
+            self._lesson, self._getters = None, {}
+            row = self._struct(())
+            kinds = {False: row, True: GenericAlias(list, row)}
+            self._decoders = {key: msgspec.json.Decoder(kind) for key, kind in kinds.items()}
+        try:
+            return decode(self._decoders[listed]) if self._decoders else None
+        except (msgspec.DecodeError, RecursionError):
+            return None
 
     def _learn(self, rows: Rows, keys: Keys) -> None:
         for key in self._children.get(keys, ()):
@@ -55,20 +76,34 @@ class Shape:
                 self._irregular.add(keys)
                 continue
             if values is not None:
-                self._seen.add(inner)
-                if not set(map(type, values)) <= {dict, type(None)}:
-                    self._irregular.add(inner)
+                self._learn_values(inner, values, rows)
                 self._learn(rows, inner)
+
+    def _learn_values(self, keys: Keys, values: Column, rows: Rows) -> None:
+        self._seen.add(keys)
+        kinds = set(map(type, values)) - {NoneType}
+        if kinds != {dict}:
+            self._irregular.add(keys)
+        elif keys in rows.distributions and len(next(filter(None, values), ())) >= _WIDE:
+            self._wide = self._wide | {keys}
+        if kinds != {str}:
+            self._surprises[keys] = _MOST_SURPRISES
+        elif new := set(values) - self._labels[keys] - {None}:
+            self._labels[keys] |= new
+            many = len(self._labels[keys]) > min(_MOST_LABELS, len(values) // 2)
+            self._surprises[keys] += (
+                _MOST_SURPRISES if many or not "".join(new).isprintable() else 1
+            )
 
     def _type(self, keys: Keys) -> Any:
         if keys not in self._seen:
             return None
         children = self._children.get(keys, {})
-        if (
-            keys in self._wanted
-            or keys in self._irregular
-            or (LONE in children and len(children) > 1)
-        ):
+        if keys in self._wide:
+            return msgspec.Raw
+        if self._surprises[keys] < _MOST_SURPRISES:
+            return Literal[(*sorted(self._labels[keys]), None)]
+        if keys in self._wanted | self._irregular or (LONE in children and len(children) > 1):
             return Any
         if LONE in children:
             return dict[str, self._type((*keys, LONE))] | None  # type: ignore[misc]
@@ -78,9 +113,16 @@ class Shape:
         names = {key: f"field{place}" for place, key in enumerate(self._children[keys])}
         if any(not key.isprintable() or '"' in key or "\\" in key for key in names):
             return dict[str, Any]
-        self._attributes[keys] = {key: names[key] for key in names if (*keys, key) in self._seen}
+        seen = [key for key in names if (*keys, key) in self._seen]
+        self._getters[keys] = {key: _getter(names[key]) for key in seen}
         # Keys are matched in order, so those that are there go first.
-        order = sorted(names, key=lambda key: key not in self._attributes[keys])
+        order = sorted(names, key=lambda key: key not in seen)
         fields = [(names[key], self._type((*keys, key)), None) for key in order]
         rename = {name: key for key, name in names.items()}
         return msgspec.defstruct("Row", fields, rename=rename, gc=False, eq=False)
+
+
+def _getter(attribute: str) -> Getter:
+    """Compiled, since that is twice as fast as attrgetter. The name is ours, never a user's."""
+    getter: Getter = eval(f"lambda rows: [row if row is None else row.{attribute} for row in rows]")
+    return getter

@@ -90,7 +90,7 @@ class RowSource:
         if file.suffix in _LINE_SUFFIXES:
             return read_json_lines(file, () if whole else wanted)
         if file.suffix == ".json":
-            return read_json_document(file, self.source.rows)
+            return read_json_document(file, self.source.rows, () if whole else wanted)
         if file.suffix in _TABLE_SUFFIXES:
             return read_table(file, wanted)
         if file.suffix == ".parquet":

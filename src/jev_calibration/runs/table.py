@@ -41,7 +41,7 @@ class Table(Batch):
             return self._cells(self._places[name])
         return self._within(keys) if len(keys) > 1 else None
 
-    def distribution(self, keys: Keys) -> Column | None:
+    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
         prefix = f"{fold('.'.join(keys))}."
         spread = {
             self._header[place].split(".", prefix.count("."))[-1]: self._cells(place)
