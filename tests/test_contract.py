@@ -123,6 +123,7 @@ def test_wording_keeps_its_structure():
         ({"slices": "{by: {field: x, gates: {}}}"}, 6, "at least one gate"),
         ({"regression": "{}"}, 6, "names no figure"),
         ({"regression": "{coverage: 0}"}, 6, "needs an `automation`"),
+        ({"provider:\xa0x\nsplit": "dev"}, 7, "no-break spaces"),
         ({"bins": "\n\tcount: 3"}, 7, "not tabs"),
         ({"provider": "a\n---\nname: b"}, 8, "second YAML document"),
     ],

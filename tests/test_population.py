@@ -145,6 +145,13 @@ def test_only_the_contracts_split_counts():
     assert "no row is in the split 'test'. It has: dev, Heldout" in refusal(rows, split="test")
 
 
+def test_a_slip_in_a_splits_name_drops_no_row():
+    rows = [
+        choice(0.9, split=split) for split in ("heldout", "Held-out", "heldout.", "v1.1", "v11")
+    ]
+    assert (judge(rows).population.valid, judge(rows, split="v11").population.valid) == (3, 1)
+
+
 def test_a_row_that_lost_its_split_is_not_dropped_in_silence():
     assert "demo.jsonl:2: case 'c001': this row has no split" in refusal(
         [choice(0.9, split="heldout"), failed()]
@@ -250,7 +257,7 @@ def test_a_nouls_gold_in_each_spelling():
 
 @pytest.mark.parametrize("criteria", [{}, {"criteria": ["Café", "US", "us"]}])
 def test_labels_match_loosely_unless_that_merges_options(criteria):
-    pairs = [("Café", " cafe\u0301 "), ("US", "US"), ("us", "us"), ("US", "us")]
+    pairs = [("Café", " cafe\u0301. "), ("US", "US"), ("us", "us"), ("US", "us")]
     rows = [
         {"expected": gold, "actual": {"choice": answer, "confidence": 0.9}}
         for answer, gold in pairs

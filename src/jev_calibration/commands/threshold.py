@@ -14,11 +14,12 @@ from jev_calibration.commands.main import say
 from jev_calibration.contract.model import Contract
 from jev_calibration.errors import CalibrationError, quoted
 from jev_calibration.evaluation import load_contract
+from jev_calibration.runs.joining import split_key
 from jev_calibration.runs.population import read_run
 from jev_calibration.stats.bounds import ALPHA
 from jev_calibration.stats.tally import Tally
 from jev_calibration.stats.threshold import fewest_cases, lowest_threshold
-from jev_calibration.text import counted, fold
+from jev_calibration.text import counted
 
 
 def run(options: Namespace) -> int:
@@ -60,7 +61,7 @@ def _tuning_sample(contract: Contract, split: str) -> Sample:
         "A threshold chosen on the gated cases would flatter the gate: set others aside as "
         "split dev."
     )
-    if fold(split) == fold(contract.split):
+    if split_key(split) == split_key(contract.split):
         raise CalibrationError(f"{quoted(split)} is the gated split. {why}")
     contract = replace(contract, split=split, slices=())
     run = read_run(contract)

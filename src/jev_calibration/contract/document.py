@@ -53,12 +53,13 @@ def read_document(path: Path, file: str) -> Node:
         raise ContractError("this is not UTF-8 text. Save the file as UTF-8.", file, line) from None
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
-        raise ContractError(
-            f"this is not valid YAML ({error.problem}). Indent with spaces, not tabs, and quote "
-            "text that holds ': ' or starts with a symbol.",
-            file,
-            mark.line + 1 if mark else None,
-        ) from None
+        remedy = (
+            "Indent with spaces, not tabs, and quote text that holds ': ' or starts with a symbol."
+        )
+        if "\N{NO-BREAK SPACE}" in data.decode():
+            remedy = "It holds no-break spaces, as text copied from a page does. Use plain ones."
+        problem = f"this is not valid YAML ({error.problem}). {remedy}"
+        raise ContractError(problem, file, mark.line + 1 if mark else None) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
         problem = "this holds a control character. Remove it, and save the file as UTF-8."

@@ -15,15 +15,15 @@ from jev_calibration.recognition.fields import NAMES, FieldFinder
 from jev_calibration.recognition.survey import Survey, last_key, row_places, undecided
 from jev_calibration.runs.batch import KEY, VALUE
 from jev_calibration.runs.files import find_files
+from jev_calibration.runs.joining import split_key
 from jev_calibration.runs.source import RowSource
-from jev_calibration.text import fold
 
 _FORMATS = {
     "jev-eval": {"row", "question_hash", "question"},
     "jevkit": {"v", "request.questions", "answers"},
     "jevassert": {"case_id", "answers"},
 }
-_HELD_OUT = {"test", "holdout", "heldout", "eval", "evaluation"}
+_HELD_OUT = {"test", "holdout", "eval", "evaluation"}
 _TELLTALES = {
     "answers",
     "response",
@@ -279,9 +279,9 @@ def _labels(
 
 
 def _split(splits: list[str], chosen: str | None, notes: list[str]) -> str | None:
-    if chosen or not splits or "heldout" in map(fold, splits):
+    if chosen or not splits or "heldout" in map(split_key, splits):
         return chosen
-    likely = [each for each in splits if re.sub(r"\W|_", "", fold(each)) in _HELD_OUT] or splits
+    likely = [each for each in splits if split_key(each) in _HELD_OUT] or splits
     if len(likely) > 1:
         raise undecided("no split is called heldout", (f"--split {each}" for each in likely))
     notes.append(f"the gated split is `{likely[0]}`, the only one that looks held out")

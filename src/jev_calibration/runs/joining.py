@@ -1,5 +1,6 @@
 """Joins a run's rows with its labels file, and finds which of them are in the gated split."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,11 @@ from jev_calibration.text import fold
 
 _ROW_FIELDS = ("error", "edited", "model", "contract_version", "dataset_version")
 _CASE_FIELDS = ("expected", "split", "group")
+
+
+def split_key(name: str) -> str:
+    """`Held-out` and `heldout.` are `heldout`: as other splits, their rows would go unseen."""
+    return re.sub(r"(?<!\d)[-_. ]|[-_. ](?!\d)", "", fold(name))
 
 
 class Joined:
@@ -42,7 +48,7 @@ class Joined:
             self.gold_source = RowSource(run.labels, contract.folder, readers)
             self.gold_layout = labels_layout(run, run.labels, question)
             self._join(read_sheet(self.gold_source, self.gold_layout, shared, answers=False))
-        self.split = self.column(Field("split")).merged()
+        self.split = self.column(Field("split")).merged(split_key)
         self.group = self.column(Field("group")).merged(str)
         self.gated = self._gated(contract.split)
 
@@ -101,7 +107,7 @@ class Joined:
             raise self.rows.error(
                 row, f"this row has no split, though others do ({known}). Give it one."
             )
-        gated = self.split.among(lambda name: fold(name) == fold(split))
+        gated = self.split.among(lambda name: split_key(name) == split_key(split))
         if not gated.any():
             problem = (
                 f"no row is in the split {quoted(split)}. It has: {listing(self.split.names)}."

@@ -34,6 +34,10 @@ def level_text(value: object) -> str | None:
     return f"{_INDEX}{label_text(value)}" if number else label_text(value)
 
 
+def _loosely(label: str) -> str:
+    return fold(label).removesuffix(".")
+
+
 def shown(label: str) -> str:
     return label.removeprefix(_INDEX)
 
@@ -49,13 +53,13 @@ class Options(Struct, frozen=True):
     def of(cls, labels: Sequence[str], aliases: dict[str, int] | None = None) -> "Options":
         alike = defaultdict(list)
         for place, label in enumerate(labels):
-            alike[fold(label)].append(place)
+            alike[_loosely(label)].append(place)
         folded = {key: places[0] for key, places in alike.items() if len(places) == 1}
         exact = {label: place for place, label in enumerate(labels)}
         return cls(labels, exact, (aliases or {}) | folded)
 
     def find(self, label: str) -> int:
-        return self.exact.get(label, self.folded.get(fold(label), UNKNOWN))
+        return self.exact.get(label, self.folded.get(_loosely(label), UNKNOWN))
 
 
 def options_for(
@@ -91,7 +95,7 @@ def _seen_options(answers: Sequence[str], gold: Sequence[str]) -> list[str]:
     both = answered & set(gold)
     spellings = defaultdict(list)
     for label in sorted({*answers, *gold}, key=lambda label: (label in answered, label)):
-        spellings[fold(label)].append(label)
+        spellings[_loosely(label)].append(label)
     options = []
     for alike in spellings.values():
         distinct = [label for label in alike if label in both]

@@ -78,7 +78,10 @@ class RowSource:
                     return
                 names |= dict.fromkeys(batch.names()[: 1000 - len(names)])
         there = listing((name for name in names if not name.startswith("$")), 60)
-        raise RunError(f"{advice} The fields there are: {there}.", self.name)
+        problem = (
+            f"{advice} The fields there are: {there}." if names else "has 0 rows. Write it again."
+        )
+        raise RunError(problem, self.name)
 
     def _read(self, file: File, wanted: Sequence[Keys], whole: bool) -> Iterator[Batch]:
         if reader := self.readers.get(file.suffix):
