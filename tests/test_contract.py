@@ -181,6 +181,13 @@ def test_an_imported_question_is_the_same_as_an_object_a_dict_or_inline(monkeypa
     assert len({json.dumps(load(question=form).question.as_sent()) for form in forms}) == 1
 
 
+def test_an_import_error_holds_no_absolute_path(folder, monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    Path("fails_here.py").write_text(f"open({str(folder / 'prompt.txt')!r})")
+    with pytest.raises(CalibrationError, match=r"directory: 'prompt\.txt'"):
+        load(question="{import: 'fails_here:X'}")
+
+
 def test_the_schema_accepts_real_contracts_and_catches_slips(capsys):
     assert main(["schema"]) == 0
     schema = json.loads(capsys.readouterr().out)

@@ -182,6 +182,12 @@ def test_a_gateways_boolean_is_a_noul():
     assert judge([row] * 600, question={"type": "noul"}).ece == 0.03
 
 
+def test_a_row_that_where_drops_may_hold_anything():
+    rows = [{"kind": "row", "expected": "a", "answers": {"q": ANSWER}}] * 600
+    rows += [{"kind": "summary", "answers": {"total": 600, "ok": 600}}]
+    assert judge(rows, run={"path": "demo.jsonl", "where": {"kind": "row"}}).population.valid == 600
+
+
 def test_where_and_position():
     rows = [
         {"kind": "header", "conf": "n/a"},

@@ -48,6 +48,27 @@ def init(*arguments):
             "choice",
             "confidence",
         ),
+        (lambda i, gold: {"actual": gold, "predicted": "a", "conf": 0.75}, "choice", "confidence"),
+        (
+            lambda i, gold: {"expectedIntent": gold, "predictedIntent": "a", "p": 0.75},
+            "choice",
+            "probability",
+        ),
+        (
+            lambda i, gold: {"gold": gold, "prediction": {"label": "a", "confidence": 0.75}},
+            "choice",
+            "confidence",
+        ),
+        (
+            lambda i, gold: {"gold": gold == "a", "answer": "review", "p_yes": 0.75},
+            "noul",
+            "probability",
+        ),
+        (
+            lambda i, gold: {"gold": "yes" if gold == "a" else "no", "answer": True, "conf": 0.75},
+            "choice",
+            "confidence",
+        ),
         (lambda i, gold: {"Gold": gold, "Prediction": "a", "Prob": 0.75}, "choice", "probability"),
         (
             lambda i, gold: {"doc_id": i, "gold": gold, "label": "a", "conf": 0.75},
@@ -161,6 +182,41 @@ def test_the_model_version_and_split_are_taken_from_the_rows():
     assert (contract.model, contract.version, contract.split) == ("jev-1.13.0", "1.10", "test")
 
 
+def test_headers_and_footers_go_and_failed_calls_stay():
+    rows = [
+        {"model": "jev", "label": "a trial"},
+        *cases(flat),
+        {"id": 40, "reason": "HTTP 529"},
+        {"summary": {"n": 41}},
+    ]
+    write_rows("run.jsonl", rows)
+    init("run.jsonl")
+    assert evaluate("run.jev.yaml").population.failed == 1
+
+
+def test_a_sentence_is_never_an_id():
+    write_rows(
+        "run.jsonl",
+        cases(
+            lambda place, gold: {
+                "ticket": f"I need help {place}",
+                "label": gold,
+                "pred": "a",
+                "conf": 0.75,
+            }
+        ),
+    )
+    assert init("run.jsonl").run.fields.id == "$position"
+
+
+def test_a_noul_may_be_acted_on_above_a_half():
+    write_rows(
+        "run.jsonl", [{"gold": True, "pred": p >= 0.8, "probability": p} for p in (0.1, 0.7, 0.9)]
+    )
+    main(["init", "run.jsonl"])
+    assert evaluate("run.jev.yaml").contract.noul
+
+
 def test_gold_kept_apart():
     write_rows("run.jsonl", cases(lambda place, _: {"id": place, "actual": ANSWER}))
     Path("gold.csv").write_text(
@@ -196,6 +252,10 @@ def test_jevassert_finds_its_pack():
         (
             [row | {"split": split} for split in "xy" for row in cases(flat)],
             ["--split x", "--split y"],
+        ),
+        (
+            [row | {"question": name} for name in "xy" for row in cases(flat)],
+            ["--question x", "--question y"],
         ),
     ],
 )

@@ -79,6 +79,28 @@ def test_test_paths_hide_no_contract(project, arguments):
     project.runpytest(FLAG, *arguments).assert_outcomes(passed=5, failed=1)
 
 
+def test_a_contract_in_testpaths_hides_no_other(project, gate):
+    write_contract(project.path / "tests", calibrated(), stem="second")
+    gate("-o", "testpaths=tests/*.py tests/*.yaml").assert_outcomes(passed=10, failed=1)
+
+
+def test_lf_runs_the_gate_when_only_other_tests_failed(project, gate):
+    write_contract(project.path / "calibration", calibrated())
+    project.makepyfile(**{"tests/test_app": "def test_app(): assert 1 + 1 == 3"})
+    gate()
+    project.makepyfile(**{"tests/test_app": "def test_app(): assert 2 * 1 == 1 + 1"})
+    gate("--lf").assert_outcomes(passed=6)
+
+
+@pytest.mark.parametrize("name", ["demo.txt", "moved.jev.yaml"])
+def test_a_contract_that_is_lost_leaves_no_green_report(project, name):
+    contract = write_contract(project.path / "calibration", calibrated())
+    project.runpytest(FLAG, "--jev-calibration-report=out")
+    contract.rename(contract.with_name(name)).write_text("{")
+    project.runpytest(FLAG, "--jev-calibration-report=out")
+    assert not list((project.path / "out").glob("demo.*"))
+
+
 def test_from_a_subfolder(project, gate, monkeypatch):
     monkeypatch.chdir(project.path / "tests")
     gate().assert_outcomes(passed=5, failed=1)

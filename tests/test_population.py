@@ -242,11 +242,57 @@ def test_levels_come_from_the_legend_or_must_be_listed():
     )
 
 
-def test_a_number_is_an_index_and_text_is_a_levels_name():
+def test_levels_that_are_named_by_numbers():
     answer = {"confidence": 0.6, "probabilities": {"0": 0.1, "1": 0.8, "2": 0.1}}
-    rows = [{"expected": gold, "actual": answer} for gold in (1, "2", "1")]
-    result = judge(rows, question={"type": "score", "criteria": ["1", "2", "3"]})
-    assert [case.wrong for case in result.run] == [False, False, True]
+    question = {"type": "score", "criteria": ["1", "2", "3"]}
+
+    def rows(*golds):
+        return [{"expected": gold, "actual": answer} for gold in golds]
+
+    for golds in ((2, 3), ("2", "3"), (1, 0), ("1", "0"), ("2", "1")):
+        assert [case.wrong for case in judge(rows(*golds), question=question).run] == [False, True]
+    assert "a level's name or its index" in refusal(rows(2, 1), question=question)
+    assert "'3' is not an option" in refusal(rows(1, 3), question={"type": "score"})
+
+
+@pytest.mark.parametrize("gold", ["biling", "N/A"])
+def test_a_slip_in_gold_is_caught_by_the_distribution(gold):
+    answer = {
+        "choice": "billing",
+        "confidence": 0.6,
+        "probabilities": {"billing": 0.8, "other": 0.2},
+    }
+    assert "is not an option" in refusal([{"expected": gold, "actual": answer}])
+    assert judge([{"expected": "returns", "actual": answer}]).accuracy == 0
+
+
+def test_a_slip_in_exclude_is_caught():
+    rows = [
+        {"expected": "1.0", "actual": {"choice": label, "confidence": 1}} for label in (1, "other")
+    ]
+    assert "Did you mean 'other'?" in refusal(rows, automation={"threshold": 1, "exclude": "othr"})
+    assert judge(rows, automation={"threshold": 1, "exclude": "unseen"}).accuracy == 0.5
+
+
+def test_an_error_is_cut_where_a_response_body_starts():
+    [case] = judge([failed(error='HTTP 422: {"detail": {"input": "my IBAN"}}')]).run
+    assert case.note == "HTTP 422: ..."
+
+
+def test_a_run_and_its_labels_must_agree_on_splits():
+    write_rows(
+        "gold.jsonl",
+        numbered([{"expected": "a", "split": split} for split in ("heldout", "dev", None)]),
+    )
+    result = judge(
+        block(0.9, 3, 3, split="heldout"), run={"path": "demo.jsonl", "labels": "gold.jsonl"}
+    )
+    assert result.checks["leakage"].case_ids == ["c001"]
+
+
+def test_one_row_does_not_name_the_model_for_all():
+    rows = [choice(0.9, model="jev-1.14.0"), choice(0.9)]
+    assert "has no lock" in judge(rows, model="jev-1.14.0").checks["contract"].message
 
 
 def test_a_nouls_gold_in_each_spelling():

@@ -10,6 +10,7 @@ from support import failed, judge, noul, numbered, write_contract, write_rows
 from jev_calibration import CalibrationError, evaluate
 from jev_calibration.commands.main import main
 from jev_calibration.reports.artifact import artifact
+from jev_calibration.reports.terminal import summary_lines
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -141,11 +142,34 @@ def test_newly_automated_wrong_cases_got_worse():
     assert failures(back) == ["regression.coverage"]
 
 
-def test_both_runs_are_judged_by_todays_gold():
+def test_mending_labels_is_no_regression():
     before = answered(0.9, 100, 90)
     result = compare(before, [row | {"expected": "b"} for row in before[:20]] + before[20:])
     assert not failures(result)
     assert len(artifact(result)["baseline"]["gold_changed"]) == 20
+
+
+def test_relabelling_hides_no_regression():
+    after = answered(0.9, 100, 70)
+    after[90:] = [row | {"expected": "b"} for row in after[90:]]
+    assert compare(answered(0.9, 100, 90), after).checks["regression.accuracy"].value == 0.2
+
+
+def test_ids_that_name_other_cases_are_not_compared():
+    rows = [
+        {"expected": "ab"[place % 2], "actual": {"choice": "ab"[place % 2], "confidence": 0.9}}
+        for place in range(100)
+    ]
+    assert (
+        "may not be the same cases" in compare(rows, rows[::-1]).checks["regression.brier"].message
+    )
+    baseline = {"path": "before.jsonl", "dataset_version": 1}
+    assert not failures(compare(rows, rows[::-1], baseline=baseline, dataset_version=2))
+
+
+def test_tolerances_with_no_baseline_are_said_to_be_unchecked():
+    summary = summary_lines(judge(answered(0.9, 100, 90), regression={"accuracy": 0}), -1)
+    assert "`regression` was not checked" in summary[1][0]
 
 
 def test_renaming_an_option_hides_no_regression():
@@ -273,6 +297,8 @@ def test_a_new_contract_is_new_and_a_moved_one_is_not():
     new = evaluate(write_contract(".", answered(0.9, 100, 90), stem="fresh"), baseline="main")
     assert new.passed
     assert artifact(new)["baseline"] == {"source": "main", "new": True}
+    own = write_contract(".", answered(0.9, 100, 70), stem="fresh", baseline="old/demo.jsonl")
+    assert failures(evaluate(own, baseline="main"))
     git("rm", "-qr", "old")
     assert failures(evaluate(write_contract("moved", answered(0.9, 100, 70)), baseline="main"))
 

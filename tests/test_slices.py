@@ -62,7 +62,9 @@ def test_small_values_are_judged_where_only_a_plain_breach_fails():
     )
 
 
-@pytest.mark.parametrize(("decide", "passes"), [("measured", True), ("certified", False)])
+@pytest.mark.parametrize(
+    ("decide", "passes"), [("significant", True), ("measured", False), ("certified", False)]
+)
 def test_a_value_with_too_few_automated_cases(decide, passes):
     rows = spoken("en", 0.95, 300, 297) + spoken("de", 0.6, 40, 24)
     result = by_language(
@@ -70,6 +72,20 @@ def test_a_value_with_too_few_automated_cases(decide, passes):
     )
     check = result.checks["automation_error[language]"]
     assert (check.passed, check.values[0].too_small) == (passes, passes)
+
+
+def test_an_excluded_answer_has_no_automation_to_judge():
+    other = {"expected": "a", "actual": {"choice": "other", "confidence": 0.99}}
+    slices = {"answer": {"field": "answer", "gates": {"automation_error": {"max": 0.05}}}}
+    rows = block(0.95, 1000, 990) + [other] * 40 + [failed()] * 40
+    checks = judge(rows, slices=slices, automation={"threshold": 0.9, "exclude": "other"}).checks
+    assert checks["automation_error[answer]"].passed
+
+
+@pytest.mark.parametrize(("calls", "passes"), [(29, True), (30, False)])
+def test_a_value_whose_every_call_failed(calls, passes):
+    rows = spoken("en", 0.8, 1000, 800) + [failed(meta={"language": "ja"})] * calls
+    assert by_language(rows).checks["ece[language]"].passed == passes
 
 
 def test_values_share_the_risk_of_a_false_breach():

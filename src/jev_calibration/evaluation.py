@@ -65,11 +65,16 @@ def evaluate(
         baseline = Ref(baseline, contract.folder.path)
     table = metric_table(metrics)
     run = read_run(contract, readers)
-    return judge_run(contract, run, table, _earlier(contract, table, readers, baseline))
+    earlier = (
+        _at_ref(baseline, contract, table, readers)
+        if baseline
+        else _own_baseline(contract, readers)
+    )
+    return judge_run(contract, run, table, earlier)
 
 
 def judge_run(
-    contract: Contract, run: Run, table: Mapping[str, Metric], earlier: Earlier | None = None
+    contract: Contract, run: Run, table: Mapping[str, Metric], earlier: Earlier | None
 ) -> Result:
     sample = Sample(contract, run)
     gates = contract.named_gates(regression=earlier is not None)
@@ -104,42 +109,34 @@ def judge_run(
     return Result(sample, checks, table, slices, earlier.source, comparison)
 
 
-def _earlier(
+def _at_ref(
+    ref: "Ref",
     contract: Contract,
     table: Mapping[str, Metric],
     readers: Mapping[str, RowReader] | None,
-    ref: "Ref | None",
-) -> Earlier | None:
-    if ref is None and contract.baseline is None:
-        return None
-    source = (
-        ref.name
-        if ref
-        else contract.folder.name_of(
-            contract.folder.path / (contract.baseline or contract.run).path
-        )
-    )
+) -> Earlier:
     try:
-        if ref is None:
-            before = _with_baseline_run(contract)
-            return Earlier(source, before, _baseline_run(before, contract, readers))
         with ref.contract_before(contract, table) as old:
-            if old is None:
-                return Earlier(source)
-            return Earlier(
-                source, old, _baseline_run(old, contract, readers), read_lock(lock_file(old))
-            )
+            if old is not None:
+                run = _baseline_run(old, contract, readers)
+                return Earlier(ref.name, old, run, read_lock(lock_file(old)))
+    except CalibrationError as error:
+        return Earlier(ref.name, error=str(error))
+    if own := _own_baseline(contract, readers):
+        return replace(own, source=f"{own.source} (the contract is new since {ref.name})")
+    return Earlier(ref.name)
+
+
+def _own_baseline(contract: Contract, readers: Mapping[str, RowReader] | None) -> Earlier | None:
+    if (baseline := contract.baseline) is None:
+        return None
+    source = contract.folder.name_of(contract.folder.path / baseline.path)
+    run = replace(contract.run, path=baseline.path)
+    before = replace(contract, run=run, dataset_version=baseline.dataset_version)
+    try:
+        return Earlier(source, before, _baseline_run(before, contract, readers))
     except CalibrationError as error:
         return Earlier(source, error=str(error))
-
-
-def _with_baseline_run(contract: Contract) -> Contract:
-    assert contract.baseline
-    return replace(
-        contract,
-        run=replace(contract.run, path=contract.baseline.path),
-        dataset_version=contract.baseline.dataset_version,
-    )
 
 
 def _baseline_run(before: Contract, now: Contract, readers: Mapping[str, RowReader] | None) -> Run:

@@ -31,7 +31,7 @@ class Earlier(Struct, frozen=True):
 
 
 class Comparison:
-    """The cases that are valid in both runs, each judged by today's gold label."""
+    """The cases that are valid in both runs."""
 
     def __init__(self, sample: Sample, source: str, contract: Contract, before: Run) -> None:
         now = self.run = sample.run
@@ -46,27 +46,47 @@ class Comparison:
         self.gone = Offenders.of(before, np.flatnonzero(lost & before.recorded))
         self._old_rows = np.flatnonzero(was_valid & (kind_now == Kind.valid.value))
         self.rows = found[self._old_rows]
-        self._outcome, self._relabelled = self._rejudged()
+        self._outcome, self._relabelled, self.mismatch = self._rejudged()
         self._was_wrong = is_wrong(before.score[self._old_rows], self._outcome, self.contract.noul)
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def _rejudged(self) -> tuple[Flags, Flags]:
-        """The baseline's outcomes under today's labels, and which labels changed."""
+    def _rejudged(self) -> tuple[Flags, Flags, float]:
+        """The baseline's outcomes, which labels changed, and the share that changed option.
+
+        An answer that stayed the same is judged by today's label in both runs, so that mending a
+        label is no regression. One that changed keeps its own, so that relabelling hides nothing.
+        """
         before, now = self.before, self.run
         old_labels, labels = before.expected.names, now.expected.names
         if self.contract.question.type == "score" and len(old_labels) == len(labels):
             codes = list(range(len(labels)))
         else:
             codes = list(map(Options.of(old_labels).find, labels))
-        gold = now.expected[self.rows].translate(codes)
-        old_gold = before.expected.codes[self._old_rows]
-        relabelled = gold != old_gold
-        # The baseline could not have given an option that did not exist, such as a renamed one.
-        gold = np.where(gold == UNKNOWN, old_gold, gold)
-        outcome = gold == (1 if self.contract.noul else before.answer.codes[self._old_rows])
-        return outcome, relabelled
+        gold, answer = (each[self.rows].translate(codes) for each in (now.expected, now.answer))
+        relabelled = gold != before.expected.codes[self._old_rows]
+        same_answer = answer == before.answer.codes[self._old_rows]
+        outcome = np.where(same_answer, now.outcome[self.rows], before.outcome[self._old_rows])
+        # A label that the baseline never had is a renamed option, not a sign of another case.
+        return (
+            outcome,
+            relabelled,
+            np.count_nonzero(relabelled & (gold != UNKNOWN)) / max(len(gold), 1),
+        )
+
+    @cached_property
+    def earlier_dataset_versions(self) -> list[str] | None:
+        """None for a baseline file that does not say."""
+        if stated := self.before_contract.dataset_version:
+            return [stated]
+        at_ref = self.before_contract.path != self.contract.path
+        return list(self.before.dataset_versions) or ([] if at_ref else None)
+
+    @property
+    def dataset_is_new(self) -> bool:
+        now, before = self.contract.dataset_version, self.earlier_dataset_versions
+        return now is not None and before is not None and now not in before
 
     @cached_property
     def pairs(self) -> Pairs:

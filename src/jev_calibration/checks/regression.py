@@ -13,6 +13,8 @@ from jev_calibration.contract.model import Gate
 from jev_calibration.stats import paired
 from jev_calibration.text import counted
 
+_MOST_RELABELLED = 0.25
+
 _CHANGES: dict[str, tuple[Callable[[paired.Pairs], paired.Change], str, Unit]] = {
     "accuracy": (paired.accuracy_change, "accuracy", "points"),
     "overconfidence": (paired.overconfidence_change, "overconfidence", "points"),
@@ -40,7 +42,7 @@ def judge_regression(
         )
     if gate.metric == "cases":
         return _cases_check(name, gate, comparison)
-    if reason := _too_few(gate, comparison):
+    if reason := _unpairable(gate, comparison):
         return not_judged(name, gate, reason)
     statistic, subject, unit = _CHANGES[gate.metric]
     change = statistic(comparison.pairs)
@@ -61,11 +63,17 @@ def judge_regression(
     )
 
 
-def _too_few(gate: Gate, comparison: Comparison) -> str | None:
+def _unpairable(gate: Gate, comparison: Comparison) -> str | None:
     contract = comparison.contract
     least = next(each.limit for each in contract.gates if each.metric == "cases")
     if len(comparison) < least:
         return f"{counted(len(comparison), 'valid case')} are in both runs, and it takes {least:g}"
+    if comparison.mismatch > _MOST_RELABELLED and not comparison.dataset_is_new:
+        return (
+            f"{comparison.mismatch:.0%} of the paired ids have another gold label, so they may not "
+            "be the same cases. Give cases stable ids or, if they were relabelled, "
+            f"{_renewal(comparison)}"
+        )
     if gate.metric == "automation_error":
         before, after = (
             int(side.automated.sum()) for side in (comparison.pairs.before, comparison.pairs.after)
@@ -79,34 +87,22 @@ def _too_few(gate: Gate, comparison: Comparison) -> str | None:
 
 
 def _cases_check(name: str, gate: Gate, comparison: Comparison) -> Check:
-    gone, now = len(comparison.gone), comparison.contract.dataset_version
-    stated = comparison.before_contract.dataset_version
-    before = [stated] if stated else list(comparison.before.dataset_versions)
-    # A baseline file that names no version cannot show that today's is a new one.
-    known = bool(before) or comparison.before_contract.path != comparison.contract.path
-    renewed = now is not None and known and now not in before
+    gone, renewed = len(comparison.gone), comparison.dataset_is_new
     message = "every case of the baseline is still here"
     if gone:
-        message = (
-            f"{counted(gone, 'case')} of the baseline {'is' if gone == 1 else 'are'} gone or lost "
-            "the label"
-        )
+        message = f"the baseline has {counted(gone, 'case')} now gone or without a label"
         if renewed:
-            message += f", under the new dataset_version {now}"
+            message += f", under the new dataset_version {comparison.contract.dataset_version}"
         else:
-            message += "; restore them, or say so with a new `dataset_version`"
-            message += (
-                ""
-                if known
-                else " and give the old one as `baseline: {path: ..., dataset_version: ...}`"
-            )
-    passed = not gone or renewed
+            message += f"; restore them, or {_renewal(comparison)}"
     check = Check(
-        name=name,
-        passed=passed,
-        message=message,
-        value=gone,
-        limit=None if renewed else 0,
-        line=gate.line,
+        name=name, passed=not gone or renewed, message=message, value=gone, line=gate.line
     )
-    return check if passed else replace(check, offenders=comparison.gone)
+    return check if renewed else replace(check, limit=0, offenders=comparison.gone)
+
+
+def _renewal(comparison: Comparison) -> str:
+    advice = "say so with a new `dataset_version`"
+    if comparison.earlier_dataset_versions is None:
+        advice += " and give the old one as `baseline: {path: ..., dataset_version: ...}`"
+    return advice

@@ -8,7 +8,7 @@ from jev_calibration import limits
 from jev_calibration.checks.check import Check, SliceValue
 from jev_calibration.checks.metric import Measurement, Metric
 from jev_calibration.checks.offenders import Offenders
-from jev_calibration.checks.sample import Sample
+from jev_calibration.checks.sample import NO_VALUE, Sample
 from jev_calibration.checks.verdict import Risk, evidence_of, judge, not_judged
 from jev_calibration.contract.model import Gate, Slice
 from jev_calibration.errors import ContractError, listing, quoted
@@ -38,7 +38,9 @@ def judge_slice(
     for value, sample in parts.items():
         measurement = metric(sample, gate.exact_limit)
         cases = len(sample) if measurement.cases is None else measurement.cases
-        check, too_small = _judge_value(name, gate, metric, measurement, risk, cases)
+        too_small = _is_too_small(gate, metric, value, sample, measurement, cases)
+        judged = replace(measurement, unjudged=None) if too_small else measurement
+        check = judge(name, gate, judged, metric.unit, risk, cases)
         if too_small and check.evidence != "breach":
             check = replace(check, passed=True, offenders=Offenders())
             small += [(value, check)] if check.interval and not measurement.unjudged else []
@@ -68,14 +70,18 @@ def judge_slice(
     return _combined(gate, counted, values)
 
 
-def _judge_value(
-    name: str, gate: Gate, metric: Metric, measurement: Measurement, risk: Risk, cases: int
-) -> tuple[Check, bool]:
-    """A value is too small with under 30 cases, or too few for this gate unless it must certify."""
-    too_small = cases < SMALL or (measurement.unjudged is not None and gate.decide != "certified")
-    if too_small:
-        measurement = replace(measurement, unjudged=None)
-    return judge(name, gate, measurement, metric.unit, risk, cases), too_small
+def _is_too_small(
+    gate: Gate, metric: Metric, value: str, sample: Sample, measurement: Measurement, cases: int
+) -> bool:
+    """Whether a value counts only when its breach is beyond noise."""
+    if measurement.unjudged is None or (len(sample) and cases < SMALL):
+        return cases < SMALL
+    if not len(sample):
+        # A value whose every call failed is not small, unless failing is what lost it its value.
+        return len(sample.rows) < SMALL or value == NO_VALUE
+    # An answer that is excluded from automation has nothing there to judge.
+    excluded = metric.needs is not None and not sample.run.eligible[sample.valid].any()
+    return excluded or gate.decide == "significant"
 
 
 def _combined(gate: Gate, counted: list[tuple[str, Check]], values: Sequence[SliceValue]) -> Check:

@@ -7,7 +7,7 @@ from jev_calibration.checks.check import Check
 from jev_calibration.checks.offenders import Offenders
 from jev_calibration.contract.model import Contract, is_alias
 from jev_calibration.errors import CalibrationError, listing
-from jev_calibration.runs.run import Run
+from jev_calibration.runs.run import Kind, Run
 from jev_calibration.text import counted
 
 
@@ -80,8 +80,9 @@ def contract_check(contract: Contract, run: Run, earlier: lock.Lock | None = Non
 def _needs_lock(contract: Contract, run: Run) -> str | None:
     if contract.question.worded:
         return "states its wording"
-    if contract.model and contract.model not in run.models.present():
-        return "pins a model that the rows do not name"
+    named = run.models.among(lambda model: model == contract.model)
+    if contract.model and not named[run.kind == Kind.valid.value].all():
+        return "pins a model that not all rows name"
     return None
 
 

@@ -16,6 +16,7 @@ from jev_calibration.errors import quoted
 from jev_calibration.text import as_text
 
 _PROJECT_MARKS = ("pyproject.toml", "setup.py", "pytest.ini", "tox.ini", ".git")
+_FOLDERS = re.compile(r"""(?<![\w.:/])(/|[A-Za-z]:\\)[^'"()]*[/\\]""")
 
 
 class QuestionError(Exception):
@@ -93,7 +94,7 @@ def import_object(reference: str, folder: Path) -> Any:
     try:
         return reduce(getattr, attributes.split("."), importlib.import_module(module))
     except (Exception, SystemExit) as error:
-        cause = re.sub(r" \((/|[A-Za-z]:\\).*\)$", "", str(error))
+        cause = _FOLDERS.sub("", str(error))
         raise QuestionError(
             f"cannot import {reference} ({type(error).__name__}: {cause}). Check the name, and "
             "that the application and its dependencies are installed."

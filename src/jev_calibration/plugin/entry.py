@@ -80,11 +80,17 @@ def pytest_configure(config: pytest.Config) -> None:
         option.jev_calibration
         or option.jev_calibration_report is not None
         or option.jev_calibration_baseline is not None
-        or any(is_contract(argument.partition("::")[0]) for argument in getattr(config, "args", ()))
+        or named_contracts(config)
     ):
         from jev_calibration.plugin.gate import Gate
 
         config.pluginmanager.register(Gate(project_of(config)), "jev-calibration-gate")
+
+
+def named_contracts(config: pytest.Config) -> list[str]:
+    """The contracts on the command line. Those that come from `testpaths` select nothing."""
+    arguments = getattr(config.option, "file_or_dir", None) or ()
+    return [path for each in arguments if is_contract(path := each.partition("::")[0])]
 
 
 def project_of(config: pytest.Config) -> Project:

@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Generator
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from jev_calibration.discovery import is_contract
 from jev_calibration.errors import CalibrationError
+from jev_calibration.plugin.entry import named_contracts
 from jev_calibration.plugin.items import CheckItem, ContractFile, NothingChecked
 from jev_calibration.plugin.project import Project
 from jev_calibration.plugin.publisher import PARCEL, Publisher, parcel_of
@@ -29,8 +31,7 @@ class Gate:
     def pytest_sessionstart(self) -> None:
         config = self.config
         start = config.invocation_params.dir
-        arguments = (argument.partition("::")[0] for argument in config.args)
-        paths = [Path(os.path.normpath(start / each)) for each in arguments if is_contract(each)]
+        paths = [Path(os.path.normpath(start / each)) for each in named_contracts(config)]
         if not paths:
             paths = self.project.paths
             config.args += map(str, paths)
@@ -76,6 +77,11 @@ class Gate:
             for item in items
         }.values()
         yield
+        if self._only_last_failed and not any(isinstance(item, CheckItem) for item in items):
+            # No check failed last time. Running them all again is kinder than failing for it.
+            for path in self._paths.values():
+                with suppress(pytest.Collector.CollectError):
+                    items += ContractFile.from_parent(session, path=path).collect()
         for item in items:
             if isinstance(item, CheckItem):
                 self._leads.setdefault(item.path, item)
@@ -85,6 +91,13 @@ class Gate:
                     session, name="jev-calibration", nodeid="jev-calibration"
                 )
             )
+
+    @property
+    def _only_last_failed(self) -> bool:
+        option = self.config.option
+        return getattr(option, "lf", False) and not (
+            option.keyword or option.markexpr or option.deselect
+        )
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:

@@ -75,12 +75,21 @@ class Publisher:
         if self._listing:
             return
         if self._folder:
-            self._folder.clear(self._files)
+            # First, so that no crash can leave a green report behind.
+            self._folder.clear(self._files.__contains__)
+        if not self._files:
+            self._clear_orphans()
         if ref := self.project.ref:
             self._departed = ref.departed()
 
+    def _clear_orphans(self) -> None:
+        """A contract that is missing or unreadable may be one that had another file before."""
+        if self._folder:
+            self._folder.clear(lambda file: not (self.config.rootpath / file).exists())
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if parcel := vars(report).pop(PARCEL, None):
+            self._clear_orphans()
             self._receive(parcel["contract"])
             self._annotate(parcel["contract"]["file"], parcel["line"], str(report.longrepr))
 

@@ -10,7 +10,7 @@ from jev_calibration.errors import CalibrationError, listing
 from jev_calibration.recognition.survey import Survey, last_key, undecided
 from jev_calibration.runs.batch import KEY, POSITION, RowError, unpacked
 from jev_calibration.runs.columns import MISSING, scores
-from jev_calibration.runs.options import NO_YES, UNKNOWN
+from jev_calibration.runs.options import NO_YES, UNKNOWN, loosely
 from jev_calibration.text import fold
 
 _SPELLINGS = {
@@ -23,11 +23,13 @@ _SPELLINGS = {
     "probability": "probability prob p p_top top_prob top_probability p_max max_prob p_choice",
     "probabilities": "probabilities probs distribution dist",
     "noul": "noul p_yes prob_yes yes_prob p_true probability prob p score",
-    "error": "error err exception failure",
+    "error": "error err exception failure error_message error_msg",
     "model": "served_model resolved_model response_model model_version",
     "split": "split partition",
 }
 NAMES = {field: spellings.split() for field, spellings in _SPELLINGS.items()}
+_PLAIN_NOULS = ("noul", "p_yes", "prob_yes", "yes_prob", "p_true")
+_PREFIXES = {"expected": ("expected_", "gold_", "true_"), "choice": ("predicted_", "pred_")}
 
 
 class FieldFinder:
@@ -54,11 +56,26 @@ class FieldFinder:
         return self.fields.get(field)
 
     def named(self, field: str) -> list[str]:
-        return [name for name in self.survey.named(NAMES[field]) if self.survey.is_scalar(name)]
+        """The fields of plain values that have one of this field's names, or start like one."""
+        survey = self.survey
+        found = survey.named(NAMES[field])
+        if field == "choice":
+            found += [
+                f"{name}.{key}"
+                for name in found
+                for key in survey.children(name)
+                if key in ("label", "value")
+            ]
+        found = [name for name in found if name in survey.columns and survey.is_scalar(name)]
+        return found or self._prefixed(field)
+
+    def _prefixed(self, field: str) -> list[str]:
+        starts = _PREFIXES.get(field, ())
+        return [name for name in self.survey.columns if last_key(name).startswith(starts)]
 
     def gold(self, question: str | None) -> str:
         candidates = []
-        for name in self.survey.named(NAMES["expected"]):
+        for name in self.survey.named(NAMES["expected"]) or self._prefixed("expected"):
             keys = self.survey.children(name)
             if question in keys or len(keys) == 1:
                 candidates.append(f"{name}.{question if question in keys else keys[0]}")
@@ -69,6 +86,9 @@ class FieldFinder:
                 )
             else:
                 candidates.append(name)
+        if not candidates and len(answers := self.named("choice")) > 1:
+            # Beside a prediction, `actual` is what really happened.
+            candidates = [name for name in answers if last_key(name) == "actual"]
         if len(candidates) > 1 and not self.answer_objects() and not self.named("choice"):
             # Beside a plainer name for gold, and with no other answer, `label` is the answer.
             self.pick("choice", [name for name in candidates if last_key(name) == "label"])
@@ -82,6 +102,12 @@ class FieldFinder:
             name
             for name in self.survey.columns
             if last_key(name).endswith("_id") and "request" not in name
+        ]
+        # A field of sentences is the state, which must not reach a report as an id.
+        named = [
+            name
+            for name in named
+            if not any(each.count(" ") > 1 for each in self.survey.distinct(name))
         ]
         unique = [
             name
@@ -124,11 +150,11 @@ class FieldFinder:
     def flat_answer(self, stated: Primitive | None, gold: Iterable[str], hint: str) -> Primitive:
         """Map the parts of an answer that is spread over the row."""
         choice = None if stated == "noul" else self.pick("choice", self.named("choice"))
-        yes_no = all(fold(label) in NO_YES for label in gold)
+        yes_no = all(loosely(label) in NO_YES for label in gold)
         nouls = [name for name in self.named("noul") if self._is_p_yes(name, choice)]
         if stated == "noul" or "noul" in self.fields or (stated is None and yes_no and nouls):
             self.fields.pop("choice", None)
-            plain = [name for name in nouls if "yes" in name or last_key(name) == "noul"]
+            plain = [name for name in nouls if last_key(name) in _PLAIN_NOULS]
             if not self.pick(
                 "noul", plain or nouls, "a chance of yes beside gold that is yes or no"
             ):
@@ -192,15 +218,16 @@ class FieldFinder:
         return any(signs.values())
 
     def _is_p_yes(self, name: str, choice: str | None) -> bool:
-        """A score that is high for every answer is the selected option's probability instead."""
+        """P(yes) parts the answers at some threshold. The selected one's probability does not."""
         chance = self._scores(name)
-        if chance is None or choice is None:
+        if chance is None or choice is None or last_key(name) in _PLAIN_NOULS:
             return chance is not None
-        said = np.array(
-            [NO_YES.get(fold(text or ""), UNKNOWN) for text in self.survey.texts(choice)]
-        )
-        telling = (chance != MISSING) & (chance != HALF)
-        return bool((said == (chance > HALF))[telling].all())
+        texts = self.survey.texts(choice)
+        said = np.array([NO_YES.get(loosely(text or ""), UNKNOWN) for text in texts])
+        no, yes = (chance[(said == answer) & (chance != MISSING)] for answer in (0, 1))
+        if len(no) and len(yes):
+            return bool(no.max() <= yes.min())
+        return bool((no <= HALF).all() and (yes >= HALF).all())
 
     def _is_selected_probability(self, name: str, choice: str | None) -> bool:
         distributions = self.survey.columns.get(self.fields.get("probabilities", ""))

@@ -12,8 +12,9 @@ from jev_calibration.contract.model import Folder
 from jev_calibration.contract.sections import Primitive, Source
 from jev_calibration.errors import CalibrationError, RunError, quoted
 from jev_calibration.recognition.fields import NAMES, FieldFinder
+from jev_calibration.recognition.rows import TELLTALES, cases_only, one_question, refuse_repeats
 from jev_calibration.recognition.survey import Survey, last_key, row_places, undecided
-from jev_calibration.runs.batch import KEY, VALUE
+from jev_calibration.runs.batch import VALUE
 from jev_calibration.runs.files import find_files
 from jev_calibration.runs.joining import split_key
 from jev_calibration.runs.source import RowSource
@@ -24,13 +25,6 @@ _FORMATS = {
     "jevassert": {"case_id", "answers"},
 }
 _HELD_OUT = {"test", "holdout", "eval", "evaluation"}
-_TELLTALES = {
-    "answers",
-    "response",
-    "result",
-    *(name for each in ("expected", "choice", "confidence", "noul") for name in NAMES[each]),
-} - {"labels", "result", "score"}
-_KINDS_OF_ROW = {"kind", "type", "event", "record", "record_type", "row_type"}
 _RESPONSE = re.compile(r"(?:(.*?)\.)??(?:result\.){0,2}answers\.([^.]+)")
 
 
@@ -66,11 +60,13 @@ def recognise(path: str, hints: Hints, folder: Folder) -> Reading:
             f"the format is {format}, since rows have {', '.join(sorted(_FORMATS[format]))}"
         )
         return _peer_reading(source, format, survey, hints, folder, notes)
-    source, survey = _cases_only(source, survey, notes)
+    cases, survey = cases_only(survey, notes)
+    asked, survey = one_question(survey, hints.question, notes)
+    source = replace(source, where=source.where | cases | asked)
     finder = FieldFinder(survey, hints.fields, notes)
     finder.pick("split", finder.named("split"))
     finder.case_id()
-    _refuse_repeats(survey, finder.fields)
+    refuse_repeats(survey, finder.fields)
     name, primitive = _answer_object(finder, hints) or (hints.question, None)
     labels, gold = None, None
     if hints.labels:
@@ -105,7 +101,7 @@ def _source(
     path = Path(os.path.relpath(path, folder.path)).as_posix()
     first = find_files(path, folder)[0]
     if rows is None and first.suffix == ".json":
-        places = row_places(first, _TELLTALES)
+        places = row_places(first, TELLTALES)
         if len(places) > 1:
             raise undecided(
                 f"{first.name} holds several sets of rows",
@@ -122,62 +118,6 @@ def _survey(source: Source, folder: Folder) -> Survey:
     if not survey.rows:
         raise RunError("there are no rows to learn from. Record the run first.", rows.name)
     return survey
-
-
-def _cases_only(source: Source, survey: Survey, notes: list[str]) -> tuple[Source, Survey]:
-    """Find the field that tells cases from the metadata between them."""
-    telling = survey.named(_TELLTALES | {*NAMES["error"]})
-    cases = [
-        row
-        for row in range(survey.rows)
-        if any(survey.columns[name][row] is not None for name in telling)
-    ]
-    others = sorted(set(range(survey.rows)) - set(cases))
-    if not cases or not others:
-        return source, survey
-    for name in sorted(
-        survey.columns,
-        key=lambda name: (last_key(name) not in _KINDS_OF_ROW, len(survey.distinct(name))),
-    ):
-        texts = survey.texts(name)
-        kept = {texts[row] for row in cases}
-        if (
-            len(kept) <= 3
-            and (None not in kept or len(kept) == 1)
-            and kept.isdisjoint(texts[row] for row in others)
-        ):
-            if (
-                kept != {None}
-                and last_key(name) not in _KINDS_OF_ROW
-                and any(texts[row] is None for row in others)
-            ):
-                continue
-            values = sorted(filter(None, kept))
-            notes.append(
-                f"cases are told by `{name}` from {len(others):,} other rows, which have no "
-                "answer or gold"
-            )
-            where = source.where | {name: values if len(values) > 1 else next(iter(values), None)}
-            return replace(source, where=where), survey.only(cases)
-    return source, survey
-
-
-def _refuse_repeats(survey: Survey, fields: dict[str, str]) -> None:
-    """Ids that repeat once for each value of some field mean that the file holds several runs."""
-    cases = list(
-        zip(survey.texts(fields.get("id", KEY)), survey.texts(fields.get("split", "")), strict=True)
-    )
-    if fields.get("id") not in survey.columns or 1.2 * len(set(cases)) > len(cases):
-        return
-    for name in sorted(survey.columns, key=lambda name: len(survey.distinct(name))):
-        values = survey.distinct(name)
-        if len(values) <= 20 and len(set(zip(cases, survey.texts(name), strict=True))) == len(
-            cases
-        ):
-            raise undecided(
-                f"each id is there once for each `{name}`",
-                (f"--where {name}={each}" for each in values),
-            )
 
 
 def _answer_object(finder: FieldFinder, hints: Hints) -> tuple[str | None, Primitive] | None:

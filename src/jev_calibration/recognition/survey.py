@@ -1,5 +1,6 @@
 """The first rows of a source, as columns under their dotted names."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -48,6 +49,15 @@ class Survey:
     def distinct(self, name: str) -> list[str]:
         return sorted(set(filter(None, self.texts(name))))
 
+    def having(self, names: Iterable[str]) -> set[int]:
+        """The rows that have any of these fields."""
+        return {
+            row
+            for name in names
+            for row, value in enumerate(self.columns[name])
+            if value is not None
+        }
+
     def is_scalar(self, name: str) -> bool:
         return not any(map(is_object, self.columns[name]))
 
@@ -65,7 +75,8 @@ class Survey:
 
 
 def last_key(name: str) -> str:
-    return fold(name.rpartition(".")[2]).replace(" ", "_").replace("-", "_")
+    """In snake case, however it was written."""
+    return fold(re.sub(r"[ -]|(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]))
 
 
 def is_object(value: object) -> bool:

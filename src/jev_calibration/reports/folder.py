@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,12 +17,12 @@ class ReportFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
 
-    def clear(self, files: Collection[str]) -> None:
-        """Remove the earlier reports of these contracts, so that no crash can leave a green one."""
+    def clear(self, stale: Callable[[str], bool]) -> None:
+        """Remove the earlier reports of the contracts whose files are `stale`."""
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
             for report in sorted(self.path.glob("*.json")):
-                if _contract_of(report) in files:
+                if (file := _contract_of(report)) and stale(file):
                     for suffix in _SUFFIXES:
                         report.with_suffix(f".{suffix}").unlink(missing_ok=True)
 

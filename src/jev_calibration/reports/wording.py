@@ -147,8 +147,11 @@ def diagnosis_notes(result: Result) -> dict[str, str]:
 
 def baseline_notes(result: Result, most: int = 5) -> dict[str, str]:
     comparison = result.comparison
+    if not result.baseline:
+        unused = not result.contract.document.child("regression").null
+        return {"baseline": "none was given, so `regression` was not checked"} if unused else {}
     if comparison is None:
-        return {"baseline": result.checks["regression.cases"].message} if result.baseline else {}
+        return {"baseline": result.checks["regression.cases"].message}
     notes = {"baseline": f"{comparison.source}, {counted(len(comparison), 'paired case')}"}
     for title, cases in (
         ("broken", comparison.broken),

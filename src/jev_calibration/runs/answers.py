@@ -1,5 +1,6 @@
 """Takes Jev's answers out of a batch, wherever each row keeps them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from jev_calibration.runs.columns import (
     scores,
 )
 from jev_calibration.runs.layout import Layout
-from jev_calibration.runs.options import level_text
+from jev_calibration.runs.options import INDEX, level_text
 from jev_calibration.text import as_text, fold
 
 EMPTY, UNLISTED, UNDECIDED = 1, 2, 3
@@ -43,6 +44,8 @@ class Answers(Struct, frozen=True):
     """Of the selected option; for a Noul, of yes."""
     flaw: Ints
     legend: list[str] | None
+    offered: list[str]
+    """Options that distributions were seen to list."""
 
 
 class AnswerReader:
@@ -59,6 +62,7 @@ class AnswerReader:
         self._probability: list[Ints] = []
         self._flaws: list[Ints] = []
         self._legend = layout.question.options
+        self._offered: set[str] = set()
 
     def wanted(self) -> list[Keys]:
         placed = [keys for place in self._places for keys in place.values()]
@@ -78,6 +82,7 @@ class AnswerReader:
             labels, selected = self._levels(labels, parts, flaws, excused)
         elif distributions:
             selected = _selected(distributions, labels or [None] * len(batch), flaws)
+            self._offered.update(_listed(distributions) if self._legend is None else ())
         else:
             selected = None
         confidence = coalesce([parts.get("confidence"), self._gateway_confidence(batch)])
@@ -94,7 +99,13 @@ class AnswerReader:
         )
         flaws = joined(self._flaws, np.int8)
         return Answers(
-            self._types.build(), self._labels.build(), confidence, probability, flaws, self._legend
+            self._types.build(),
+            self._labels.build(),
+            confidence,
+            probability,
+            flaws,
+            self._legend,
+            sorted(self._offered),
         )
 
     def _parts(self, batch: Batch) -> dict[str, Column]:
@@ -154,6 +165,7 @@ class AnswerReader:
         """Each row's likeliest level, the lowest of a tie, and its probability."""
         filled = [each or {} for each in distributions]
         keys = self._level_keys(filled)
+        self._offered.update(keys)
         # The table's first row stands for no level, and wins only where there is no probability.
         table = np.full((len(keys) + 1, len(filled)), MISSING, np.int32)
         for place, key in enumerate(keys, 1):
@@ -161,7 +173,7 @@ class AnswerReader:
         likeliest = table.argmax(axis=0)
         for row in np.flatnonzero(likeliest == 0).tolist():
             flaws[row] = 0 if distributions[row] is None else EMPTY
-        spelt = [None, *(int(key) if key.isdecimal() and len(key) < 4 else key for key in keys)]
+        spelt = [None, *(INDEX + key if key.isdecimal() else key for key in keys)]
         levels: Column = np.array(spelt, object)[likeliest].tolist()
         return levels, list(map(dict.get, filled, np.array([None, *keys], object)[likeliest]))
 
@@ -222,6 +234,15 @@ def _selected(distributions: Column, labels: Column, flaws: Ints) -> Column:
         if selected[row] is None:
             flaws[row] = UNLISTED if listed else EMPTY
     return selected
+
+
+def _listed(distributions: Column) -> Iterable[str]:
+    """The options of a batch's first distribution that has any."""
+    for distribution in filter(None, distributions):
+        [decoded] = _as_dicts([distribution])
+        if listed := [as_text(key) for key, p in (decoded or {}).items() if p is not None]:
+            return filter(None, listed)
+    return ()
 
 
 def _as_dicts(values: Column) -> Column:

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from functools import partial
 from itertools import repeat
 from typing import Any
 
@@ -43,6 +42,8 @@ class RowError(Exception):
 class Batch:
     def __init__(self, lines: Ints) -> None:
         self.lines = lines
+        self.position = 0
+        """How many kept rows came before these."""
         self._columns: dict[Keys, Column | None] = {}
 
     def __len__(self) -> int:
@@ -51,7 +52,8 @@ class Batch:
     def column(self, keys: Keys) -> Column | None:
         """Each row's value at `keys`, or None if no row has one."""
         if keys not in self._columns:
-            values = self._fetch(keys)
+            positions = range(self.position, self.position + len(self))
+            values = list(map(str, positions)) if keys == (POSITION,) else self._fetch(keys)
             blank = not values or (values[0] is None and values.count(None) == len(values))
             self._columns[keys] = None if blank else values
         return self._columns[keys]
@@ -69,6 +71,9 @@ class Batch:
 
     def names(self) -> list[str]:
         """The dotted names of the fields that these rows have."""
+        raise NotImplementedError
+
+    def only(self, rows: Sequence[int]) -> "Batch":
         raise NotImplementedError
 
     def has(self, paths: Iterable[str]) -> bool:
@@ -111,6 +116,11 @@ class Rows(Batch):
         for row in self.rows:
             _collect_names(row, "", found)
         return list(found)
+
+    def only(self, rows: Sequence[int]) -> "Rows":
+        kept = Rows([self.rows[row] for row in rows], self.lines[rows], self._getters, self._wide)
+        kept.distributions = self.distributions
+        return kept
 
     def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
         if sparingly:
@@ -161,41 +171,6 @@ class Undecoded:
 
     def items(self) -> Any:
         return parse_json(self._text).items()
-
-
-class Selection(Batch):
-    """Some of another batch's rows, numbered from `position`."""
-
-    def __init__(self, source: Batch, rows: Sequence[int] | None, position: int) -> None:
-        super().__init__(source.lines if rows is None else source.lines[rows])
-        self._source = source
-        self._rows = rows
-        self._position = position
-
-    def names(self) -> list[str]:
-        return self._source.names()
-
-    def has(self, paths: Iterable[str]) -> bool:
-        return self._source.has(paths)
-
-    def _fetch(self, keys: Keys) -> Column | None:
-        if keys == (POSITION,):
-            return list(map(str, range(self._position, self._position + len(self))))
-        return self._selected(self._source.column, keys)
-
-    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
-        return self._selected(partial(self._source.distribution, sparingly=sparingly), keys)
-
-    def _selected(self, fetch: Callable[[Keys], Column | None], keys: Keys) -> Column | None:
-        try:
-            values = fetch(keys)
-        except RowError as error:
-            if self._rows is not None:
-                error.row = min(sum(row < error.row for row in self._rows), len(self) - 1)
-            raise
-        if values is None or self._rows is None:
-            return values
-        return list(map(values.__getitem__, self._rows))
 
 
 def coalesce(columns: Iterable[Column | None]) -> Column | None:

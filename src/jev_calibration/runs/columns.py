@@ -20,6 +20,7 @@ from jev_calibration.text import as_text, fold
 MISSING = -1
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
+_BODY = re.compile(r"""\{\s*\\*["'].*""", re.DOTALL)
 _NOTHING = {"false", "no", "n", "0", "0.0", "none", "null", "nan"}
 
 
@@ -182,7 +183,10 @@ def flag_text(value: object) -> str | None:
     if isinstance(value, dict):
         value = value.get("message") or value.get("type") or any(value.values())
     text = as_text(value)
-    return None if text is None or fold(text) in _NOTHING else text[:200]
+    if text is None or fold(text) in _NOTHING:
+        return None
+    # A server's response body may echo the state.
+    return _BODY.sub("...", text, count=1)[:200]
 
 
 def window_text(window: Window) -> Callable[[object], str | None]:

@@ -131,6 +131,8 @@ class Joined:
                     )
             splits = listing(sorted(self.split.name(row) or "" for row in rows))
             notes[rows[0]] = f"the id is in the splits {splits}"
+        for row in self._in_another_split_when_labelled().tolist():
+            notes.setdefault(row, "the run and the labels file put it in different splits")
         for row in self._in_leaking_groups().tolist():
             notes.setdefault(row, f"its group {quoted(self.group.name(row))} is in several splits")
         leaks = {self.ids.text[row]: row for row in reversed(notes)}
@@ -138,6 +140,21 @@ class Joined:
             Case(id, "leaked", None, None, None, False, False, self.origin.of(row), notes[row])
             for id, row in sorted(leaks.items())
         ]
+
+    def _in_another_split_when_labelled(self) -> Ints:
+        own = self.rows.column("split")
+        if (
+            self.labels is None
+            or not own.names
+            or not (theirs := self.labels.column("split")).names
+        ):
+            return np.empty(0, np.int64)
+        places = {split_key(name): place for place, name in enumerate(self.split.names)}
+        labelled = theirs.translate(
+            [places.get(split_key(name), len(places)) for name in theirs.names]
+        )
+        labelled = np.append(labelled, MISSING)[self.label_rows]
+        return np.flatnonzero((labelled != MISSING) & (labelled != self.split.codes))
 
     def _in_leaking_groups(self) -> Ints:
         if not self.group.names or len(self.split.names) < 2:

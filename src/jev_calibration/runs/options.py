@@ -1,45 +1,39 @@
 """Matches recorded answers and gold labels to a question's options."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from difflib import get_close_matches
 
 from msgspec import Struct
 
-from jev_calibration.contract.question import Question
 from jev_calibration.runs.columns import label_text
 from jev_calibration.text import fold
 
 UNKNOWN = -2
 
-# A Score's level that was written as a number keeps this mark, since 3 is an index even where
-# "3" is another level's text.
-_INDEX = "\0"
+# Marks on a Score's level, which matter where a level's text is itself a number.
+_NUMBER = "\0"
+INDEX = "\1"
+"""The level came from a distribution's keys, so it is certainly an index."""
 
-NO_YES = {
-    "false": 0,
-    "no": 0,
-    "n": 0,
-    "0": 0,
-    "0.0": 0,
-    "true": 1,
-    "yes": 1,
-    "y": 1,
-    "1": 1,
-    "1.0": 1,
-}
+_WHOLE = re.compile(r"(?<=\d)\.0+$")
+_NOT_AVAILABLE = {"na", "n/a", "#n/a", "nan", "null", "none"}
+
+NO_YES = dict.fromkeys(("false", "no", "n", "0"), 0) | dict.fromkeys(("true", "yes", "y", "1"), 1)
 
 
 def level_text(value: object) -> str | None:
     number = isinstance(value, int | float) and not isinstance(value, bool) and value == value
-    return f"{_INDEX}{label_text(value)}" if number else label_text(value)
+    return f"{_NUMBER}{label_text(value)}" if number else label_text(value)
 
 
-def _loosely(label: str) -> str:
-    return fold(label).removesuffix(".")
+def loosely(label: str) -> str:
+    return _WHOLE.sub("", fold(label)).removesuffix(".")
 
 
 def shown(label: str) -> str:
-    return label.removeprefix(_INDEX)
+    return label.lstrip(_NUMBER + INDEX)
 
 
 class Options(Struct, frozen=True):
@@ -53,39 +47,90 @@ class Options(Struct, frozen=True):
     def of(cls, labels: Sequence[str], aliases: dict[str, int] | None = None) -> "Options":
         alike = defaultdict(list)
         for place, label in enumerate(labels):
-            alike[_loosely(label)].append(place)
+            alike[loosely(label)].append(place)
         folded = {key: places[0] for key, places in alike.items() if len(places) == 1}
         exact = {label: place for place, label in enumerate(labels)}
         return cls(labels, exact, (aliases or {}) | folded)
 
     def find(self, label: str) -> int:
-        return self.exact.get(label, self.folded.get(_loosely(label), UNKNOWN))
+        return self.exact.get(label, self.folded.get(loosely(label), UNKNOWN))
 
 
-def options_for(
-    question: Question, legend: list[str] | None, answers: Sequence[str], gold: Sequence[str]
-) -> Options | None:
-    """None if a Score mixes indexes with texts and nothing says which text is which level."""
-    if question.type == "noul":
+class Ambiguous(Exception):
+    """The labels can be read in two ways. The caller knows the file."""
+
+
+def choice_options(
+    listed: list[str] | None, offered: Collection[str], answers: Sequence[str], gold: Sequence[str]
+) -> Options:
+    """`offered` is what a distribution lists, which may be only the likeliest options."""
+    if listed:
+        return Options.of(listed)
+    spoken = {loosely(label) for label in answers}
+    if not spoken <= set(map(loosely, gold)) and {*spoken, *map(loosely, gold)} <= NO_YES.keys():
         return Options.of(["no", "yes"], NO_YES)
-    if question.type == "choice":
-        return Options.of(question.options or _seen_options(answers, gold))
-    if legend:
-        return Options.of(legend, _indexes({str(place): place for place in range(len(legend))}))
-    indexes = {shown(label).removesuffix(".0") for label in (*answers, *gold)}
-    if all(label.isdecimal() for label in indexes):
-        labels = sorted(indexes, key=lambda label: (len(label), label))
-        return Options.of(labels, _indexes({label: place for place, label in enumerate(labels)}))
-    if any(label.isdecimal() for label in indexes):
-        return None
+    known = {loosely(label) for label in offered}
+    if len(known) > 1 and spoken <= known:
+        # Gold that nearly names an option, or says that there is none, is a slip and stays unknown.
+        gold = [label for label in gold if not _is_slip(loosely(label), known)]
     return Options.of(_seen_options(answers, gold))
 
 
-def _indexes(places: dict[str, int]) -> dict[str, int]:
+def _is_slip(label: str, known: Collection[str]) -> bool:
+    return label not in known and (label in _NOT_AVAILABLE or nearly(label, known))
+
+
+def nearly(label: str, others: Iterable[str]) -> bool:
+    """Whether a label looks like a misspelling of another. Numbered labels never do."""
+    return not re.search(r"\d", label) and bool(
+        get_close_matches(loosely(label)[:80], [*map(loosely, others)], 1, 0.85)
+    )
+
+
+def score_options(
+    legend: list[str] | None, offered: Collection[str], answers: Sequence[str], gold: Sequence[str]
+) -> Options:
+    labels = {label: loosely(shown(label)) for label in (*answers, *gold)}
+    if legend:
+        return _levels(legend, {label: text for label, text in labels.items() if text.isdecimal()})
+    numbered = [text.isdecimal() for text in labels.values()]
+    if not all(numbered):
+        if any(numbered):
+            raise Ambiguous(
+                "levels are given both as numbers and as text. List the levels, lowest first, "
+                "as `criteria` under `question`."
+            )
+        return Options.of(_seen_options(answers, gold))
+    indexes = offered if offered and all(map(str.isdecimal, offered)) else set(labels.values())
+    levels = sorted(indexes, key=lambda index: (len(index), index))
+    return Options.of(levels, _indexes(levels))
+
+
+def _levels(legend: list[str], numbers: dict[str, str]) -> Options:
+    """Where levels are named 1 to 5, a 3 is read as whatever fits all of the run's numbers."""
+    indexes = [str(place) for place in range(len(legend))]
+    options = Options.of(legend, _indexes(indexes))
+    written = {label: text for label, text in numbers.items() if not label.startswith(INDEX)}
+    by_name = {label: Options.of(legend).find(text) for label, text in written.items()}
+    by_index = {label: _indexes(indexes).get(text, UNKNOWN) for label, text in written.items()}
+    named, indexed = (UNKNOWN not in each.values() for each in (by_name, by_index))
+    if (
+        named
+        and indexed
+        and by_name != by_index
+        and any(label.startswith(_NUMBER) for label in written)
+    ):
+        raise Ambiguous(
+            "a number here could be a level's name or its index from 0. Write the levels' names "
+            'as text, such as "3".'
+        )
+    reading = by_name if named else by_index if indexed else {}
+    return Options(legend, options.exact | reading, options.folded)
+
+
+def _indexes(indexes: Sequence[str]) -> dict[str, int]:
     return {
-        spelling: place
-        for index, place in places.items()
-        for spelling in (index, f"{index}.0", _INDEX + index)
+        mark + index: place for place, index in enumerate(indexes) for mark in ("", _NUMBER, INDEX)
     }
 
 
@@ -95,7 +140,7 @@ def _seen_options(answers: Sequence[str], gold: Sequence[str]) -> list[str]:
     both = answered & set(gold)
     spellings = defaultdict(list)
     for label in sorted({*answers, *gold}, key=lambda label: (label in answered, label)):
-        spellings[_loosely(label)].append(label)
+        spellings[loosely(label)].append(label)
     options = []
     for alike in spellings.values():
         distinct = [label for label in alike if label in both]

@@ -26,6 +26,9 @@ class Arrow(Batch):
     def names(self) -> list[str]:
         return [name for field in self._batch.schema for name in _names(field)]
 
+    def only(self, rows: Sequence[int]) -> "Arrow":
+        return Arrow(self._batch.take(pa.array(rows, pa.int64())), self.lines[rows])
+
     def _array(self, keys: Keys) -> Any:
         name = self._names.get(fold(".".join(keys)))
         if name is not None:

@@ -7,12 +7,21 @@ import numpy as np
 from jev_calibration.arrays import HALF, Flags, Ints, billionths
 from jev_calibration.contract.document import read_document
 from jev_calibration.contract.model import Contract
-from jev_calibration.errors import RunError, quoted, suggestion
+from jev_calibration.errors import ContractError, RunError, quoted, suggestion
 from jev_calibration.runs.answers import EMPTY, UNDECIDED, UNLISTED, Answers
 from jev_calibration.runs.columns import MISSING, Category
 from jev_calibration.runs.ids import Ids
 from jev_calibration.runs.joining import Joined
-from jev_calibration.runs.options import UNKNOWN, Options, options_for, shown
+from jev_calibration.runs.options import (
+    NO_YES,
+    UNKNOWN,
+    Ambiguous,
+    Options,
+    choice_options,
+    nearly,
+    score_options,
+    shown,
+)
 from jev_calibration.runs.run import Kind, Run
 from jev_calibration.runs.sheet import Field
 from jev_calibration.runs.source import RowReader
@@ -103,17 +112,12 @@ class _Rules:
         self.automated = self.eligible & self._in_region()
 
     def _match_labels(self, answers: Answers) -> None:
-        joined, question = self.joined, self.contract.question
+        joined = self.joined
         gold = joined.column(Field("expected"))
-        legend = question.options or _pack_levels(self.contract) or answers.legend
-        options = options_for(question, legend, answers.label.names, gold.names)
-        if options is None:
-            raise RunError(
-                "levels are given both as numbers and as text. List the levels, lowest first, "
-                "as `criteria` under `question`.",
-                joined.source.name,
-            )
-        self.options: Options = options
+        try:
+            self.options = options = self._options(answers, gold.names)
+        except Ambiguous as error:
+            raise RunError(str(error), joined.source.name) from None
         self.gold = gold.translate([options.find(name) for name in gold.names])
         for row in np.flatnonzero(self.gold == UNKNOWN)[:1]:
             label = shown(gold.name(row) or "")
@@ -126,6 +130,16 @@ class _Rules:
         else:
             found = [options.find(name) for name in answers.label.names]
             self.answer = joined.padded(answers.label.translate(found))
+
+    def _options(self, answers: Answers, gold: Sequence[str]) -> Options:
+        question, seen = self.contract.question, (answers.offered, answers.label.names, gold)
+        if question.type == "noul":
+            return Options.of(["no", "yes"], NO_YES)
+        if question.type == "choice":
+            return choice_options(question.options, *seen)
+        return score_options(
+            question.options or _pack_levels(self.contract) or answers.legend, *seen
+        )
 
     def _classify(self, answers: Answers) -> None:
         joined, primitive = self.joined, self.contract.question.type
@@ -190,9 +204,17 @@ class _Rules:
             joined.gold_source.require(paths, joined.gold_layout.paths("id"), advice)
 
     def _excluded(self) -> Flags:
-        automation = self.contract.automation
-        excluded = [self.options.find(label) for label in automation.excluded] if automation else []
-        return np.isin(self.answer, excluded)
+        contract, options = self.contract, self.options
+        labels = contract.automation.excluded if contract.automation else []
+        for label in labels:
+            if options.find(label) == UNKNOWN and nearly(label, options.labels):
+                problem = (
+                    f"no row has the option {quoted(label)}. {suggestion(label, options.labels)}"
+                )
+                raise ContractError(
+                    problem, contract.file, contract.document.line_of("automation", "exclude")
+                )
+        return np.isin(self.answer, [options.find(label) for label in labels])
 
     def _in_region(self) -> Flags:
         region = np.zeros(len(self.score), bool)

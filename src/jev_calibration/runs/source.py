@@ -11,7 +11,7 @@ import numpy as np
 from jev_calibration.contract.model import Folder
 from jev_calibration.contract.sections import Source
 from jev_calibration.errors import RunError, listing, quoted
-from jev_calibration.runs.batch import Batch, Keys, RowError, Rows, Selection
+from jev_calibration.runs.batch import Batch, Keys, RowError, Rows
 from jev_calibration.runs.columns import CategoryBuilder
 from jev_calibration.runs.files import File, find_files
 from jev_calibration.runs.json_document import read_json_document
@@ -58,12 +58,14 @@ class RowSource:
                     matches = [each.matches(batch) for each in filters]
                 except RowError as error:
                     raise RunError(error.problem, file.name, int(batch.lines[error.row])) from None
-                rows = np.flatnonzero(np.all(matches, axis=0)).tolist() if filters else None
-                selection = Selection(batch, rows, kept)
-                self.dropped += len(batch) - len(selection)
-                kept += len(selection)
-                if len(selection):
-                    yield index, selection
+                if filters:
+                    rows = np.flatnonzero(np.all(matches, axis=0)).tolist()
+                    self.dropped += len(batch) - len(rows)
+                    batch = batch.only(rows)
+                batch.position = kept
+                kept += len(batch)
+                if len(batch):
+                    yield index, batch
         if self.dropped and not kept:
             seen = "; ".join(f"{each.path} is {listing(each.values.names, 10)}" for each in filters)
             problem = f"`where` keeps 0 of the {self.dropped:,} rows. In them, {seen}."

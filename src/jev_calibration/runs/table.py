@@ -32,6 +32,9 @@ class Table(Batch):
     def names(self) -> list[str]:
         return [name for name in self._header if name]
 
+    def only(self, rows: Sequence[int]) -> "Table":
+        return Table(self._header, [self._rows[row] for row in rows], self.lines[rows])
+
     def _spelling(self, name: str) -> str:
         return fold(name)
 
