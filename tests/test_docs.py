@@ -1,0 +1,144 @@
+"""The docs' examples work as they are written."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from support import block, write_contract, write_rows
+
+from jev_calibration import evaluate, load_contract
+from jev_calibration.checks.table import BUILT_IN
+from jev_calibration.commands.main import main
+from jev_calibration.reports.html import reliability_svg
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", ROOT / "example_project/README.md", *sorted(ROOT.glob("docs/*.md"))]
+CANDIDATE = "candidate/support-intent.jev.yaml"
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def blocks(text, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def example(pytester):
+    shutil.copytree(ROOT / "example_project", pytester.path, dirs_exist_ok=True)
+    return pytester
+
+
+def run_commands(pytester, script):
+    """The exit code of each line."""
+    codes = []
+    for program, *arguments in (shlex.split(line, comments=True) for line in script.splitlines()):
+        codes.append(pytester.runpytest(*arguments).ret if program == "pytest" else main(arguments))
+    return codes
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_contracts_load_and_links_lead_somewhere(page, example):
+    for fragment in blocks(text_of(page), "yaml"):
+        assert load_contract(write_contract(".", **yaml.safe_load(fragment))).gates
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", text_of(path), re.MULTILINE)
+            assert anchor in [each.lower().replace(" ", "-") for each in headings]
+
+
+SHAPES = [
+    each
+    for each in re.split(r"^#+ ", text_of("docs/runs.md"), flags=re.MULTILINE)
+    if blocks(each, "yaml")
+]
+
+
+@pytest.mark.parametrize("section", SHAPES, ids=lambda section: section.splitlines()[0])
+def test_each_mapping_reads_its_sample(section, folder):
+    [mapping] = blocks(section, "yaml")
+    names = re.findall(r"\b\w+\.(?:jsonl|json|csv)\b", mapping)
+    for name, sample in zip(names, blocks(section, "(?:json|csv)"), strict=True):
+        Path(name).write_text(sample)
+    assert evaluate(write_contract(".", **yaml.safe_load(mapping))).accuracy == 1
+
+
+def test_getting_started(pytester):
+    page = text_of("docs/getting-started.md")
+    _, start, freeze, compare = blocks(page, "sh")
+    contract, question = map(yaml.safe_load, blocks(page, "yaml"))
+    [row] = map(yaml.safe_load, blocks(page, "json"))
+    cases = block(0.6, 200, 120) + block(0.95, 300, 285)
+    labels = {"a": "billing", "b": "returns"}
+    write_rows(
+        "results.jsonl",
+        [
+            row
+            | {
+                "i": i,
+                "label": labels[case["expected"]],
+                "confidence": case["actual"]["confidence"],
+            }
+            for i, case in enumerate(cases)
+        ],
+    )
+    assert run_commands(pytester, start) == [0, 0]
+    written = yaml.safe_load(Path("results.jev.yaml").read_text())
+    assert (written["run"], written["gates"] | contract["gates"]) == (
+        contract["run"],
+        contract["gates"],
+    )
+    shutil.copytree(ROOT / "example_project/support_router", "support_router")
+    Path("results.jev.yaml").write_text(yaml.safe_dump(contract | question))
+    assert run_commands(pytester, freeze) == [0, 0]
+    identity = "-c user.name=Test -c user.email=test@example.invalid -c commit.gpgsign=false"
+    for command in ("init -qb main", "add -A", f"{identity} commit -qm Gate"):
+        subprocess.run(["git", *command.split()], check=True)
+    assert run_commands(pytester, compare) == [0]
+    assert Path("calibration-report/results.html").exists()
+
+
+def test_the_commands_for_the_example(example):
+    assert run_commands(example, *blocks(text_of("example_project/README.md"), "sh")) == [0, 1, 0]
+    assert run_commands(example, *blocks(text_of("docs/contract.md"), "sh")) == [0]
+
+
+def test_fixtures_hooks_and_the_api(example):
+    tests, conftest, script = blocks(text_of("docs/fixtures-and-hooks.md"), "python")
+    example.makeconftest(conftest)
+    example.makepyfile(test_mine=tests, script=script)
+    example.runpytest("test_mine.py").assert_outcomes(passed=4)
+    assert example.runpython(example.path / "script.py").ret == 0
+    Path("run.toml").write_text('[[case]]\nid = 1\nexpected = "a"\nchoice = "b"\nconfidence = 1\n')
+    write_contract(".", run="run.toml", gates={"certain_errors": {"max": 0}})
+    result = example.runpytest("demo.jev.yaml::certain_errors")
+    result.stdout.fnmatch_lines(
+        ["certain_errors: certain_errors is 1; the limit is 0.", "*run.toml:1*", "demo 1.0"]
+    )
+
+
+def test_the_reference_names_every_gate():
+    assert all(f"`{metric.name}`" in text_of("docs/contract.md") for metric in BUILT_IN)
+
+
+def test_the_readme_shows_the_real_failure(example):
+    output = example.runpytest("--jev-calibration", CANDIDATE).stdout.str()
+    [shown] = blocks(text_of("README.md"), "text")
+    for passage in shown.split("  ...\n"):
+        assert passage in output
+
+
+def test_the_readme_shows_the_real_diagram(example):
+    """Set UPDATE_DOCS=1 to draw it again."""
+    picture, drawn = ROOT / "docs/reliability.svg", reliability_svg(evaluate(CANDIDATE))
+    if os.environ.get("UPDATE_DOCS"):
+        picture.write_text(drawn, encoding="utf-8")
+    assert text_of(picture) == drawn
