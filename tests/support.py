@@ -3,11 +3,15 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 
-from jev_calibration import evaluate
+from jev_calibration import CalibrationError, evaluate
 
 TEN_BINS = {"method": "equal_width", "count": 10}
+CHOICE = {"type": "choice", "criteria": ["a", "b"]}
+ANSWER = {"type": "choice", "choice": "a", "confidence": 0.8, "probabilities": {"a": 0.9, "b": 0.1}}
+INTENT = {"type": "choice", "name": "intent"}
 
 
 def choice(score, right=True, **more):
@@ -82,3 +86,17 @@ def write_contract(folder, rows=None, stem="demo", **keys):
 def judge(rows, **keys):
     """Evaluate rows under a contract written to the current folder."""
     return evaluate(write_contract(".", rows, **keys))
+
+
+def summary(result):
+    return [(case.id, case.kind, case.score, case.wrong) for case in result.run]
+
+
+def refusal(rows=None, **keys):
+    with pytest.raises(CalibrationError) as caught:
+        judge(rows, **keys)
+    return str(caught.value)
+
+
+def kinds(result):
+    return [case.kind for case in result.run]

@@ -121,8 +121,9 @@ def test_fixtures_hooks_and_the_api(example):
     write_contract(".", run="run.toml", gates={"certain_errors": {"max": 0}})
     result = example.runpytest("demo.jev.yaml::certain_errors")
     result.stdout.fnmatch_lines(
-        ["certain_errors: certain_errors is 1; the limit is 0.", "*run.toml:1*", "demo 1.0"]
+        ["certain_errors: certain_errors is 1; the limit is 0.", "*run.toml:1*"]
     )
+    assert "demo 1.0" in result.stdout.str()
 
 
 def test_the_reference_names_every_gate():

@@ -27,6 +27,7 @@ from recording_support import (
     run_rows,
     states,
 )
+from support import write_rows
 
 from jev_calibration import evaluate
 
@@ -355,3 +356,14 @@ def test_a_gateway_may_take_one_name_and_give_another(jev, given):
     assert [call.body["model"] for call in jev.calls] == ["typesafe/jev-1.14"] * 2
     assert run_rows()[0]["model"] == given
     assert green()
+
+
+@pytest.mark.parametrize("change", [{"edited": True}, {"request_hash": None}])
+def test_a_run_with_rows_that_record_did_not_write_is_kept_as_a_copy(jev, change):
+    project(cases(2))
+    record()
+    first, second = run_rows()
+    before = write_rows(RUN, [first, second | change]).read_bytes()
+    assert record() == 0
+    [copy] = RUN.parent.glob("*.bak")
+    assert (copy.read_bytes(), run_rows()) == (before, [first, second])

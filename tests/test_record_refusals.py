@@ -5,14 +5,11 @@ from pathlib import Path
 
 import pytest
 from recording_support import (
-    RUN,
     cases,
     jev_fixture,  # noqa: F401
     project,
     record,
-    run_rows,
 )
-from support import calibrated, numbered, write_rows
 
 
 @pytest.fixture
@@ -108,21 +105,6 @@ def test_a_state_function_that_does_not_work(refusal, code, problem):
     message = refusal()
     assert problem in message
     assert "secret" not in message
-
-
-def test_a_run_that_record_did_not_write_is_kept(refusal):
-    project(cases(2))
-    before = write_rows(RUN, numbered(calibrated())).read_bytes()
-    assert "runs/demo.jsonl:1: this row is not as record writes it" in refusal()
-    assert RUN.read_bytes() == before
-
-
-def test_an_answer_that_a_person_replaced_is_kept(refusal):
-    project(cases(2))
-    record()
-    first, second = run_rows()
-    write_rows(RUN, [first, second | {"edited": True}])
-    assert "runs/demo.jsonl:2: this row is not as record writes it" in refusal()
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,8 @@ def run(options: Namespace) -> int:
         f"Wrote {lock_file(contract).name}. Commit it with the contract and the run.",
         *(f"  {change}" for change in done.changes),
     )
+    if done.copy:
+        say(f"The old run had rows that record did not write, so it is kept as {done.copy}.")
     if done.failures:
         raise CalibrationError(
             f"{counted(len(done.failures), 'case')} failed ({reasons(done.failures)}): "

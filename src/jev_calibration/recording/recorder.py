@@ -24,6 +24,8 @@ class Recording(Struct, frozen=True):
     failures: Sequence[Row]
     changes: Sequence[str]
     """Since the last lock."""
+    copy: str | None
+    """Where the old run is kept, if it had rows that record did not write."""
 
 
 def record(contract: Contract, *, concurrency: int, timeout: float, model: str | None) -> Recording:
@@ -38,7 +40,8 @@ def record(contract: Contract, *, concurrency: int, timeout: float, model: str |
     stamps = _stamps(contract, dataset)
     cases = read_cases(contract, dataset)
     with open_journal(run) as journal:
-        ledger = Ledger(cases, [*read_rows(run), *journal.rows], contract.model)
+        recorded, foreign = read_rows(run)
+        ledger = Ledger(cases, [*recorded, *journal.rows], contract.model)
         if pending := ledger.pending():
             try:
                 from jev_calibration.recording.asking import Asker
@@ -64,10 +67,10 @@ def record(contract: Contract, *, concurrency: int, timeout: float, model: str |
         # The lock would vouch for cases that were never asked.
         if _stamps(contract, dataset) != stamps:
             raise _unwritten("the dataset changed while it was recorded. Record again.", run.name)
-        write_rows(run, rows)
+        copy = write_rows(run, rows, keep_copy=foreign)
         journal.clear()
         changes = freeze(contract)
-    return Recording(run.name, len(rows), len(pending), ledger.model, failures, changes)
+    return Recording(run.name, len(rows), len(pending), ledger.model, failures, changes, copy)
 
 
 def _unwritten(problem: str, run: str) -> CalibrationError:

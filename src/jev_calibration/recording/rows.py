@@ -1,6 +1,7 @@
 """The rows of a run that `record` writes, and reads back to pay for no answer twice."""
 
 import gzip
+import hashlib
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -33,33 +34,33 @@ ENCODER = msgspec.json.Encoder()
 DECODER = msgspec.json.Decoder(Row)
 
 
-def read_rows(file: File) -> list[Row]:
-    """The run that is there now. Any other file is refused, since it would be overwritten."""
+def read_rows(file: File) -> tuple[list[Row], bool]:
+    """The rows that record wrote in the run that is there now, and whether it holds any others."""
     if not os.path.lexists(file.path):
-        return []
-    rows = []
-    for first, _, block in line_blocks(file):
-        for line, text in enumerate(block.splitlines(), first):
+        return [], False
+    rows, foreign = [], False
+    for _, _, block in line_blocks(file):
+        for text in filter(bytes.strip, block.splitlines()):
             try:
-                if text.strip():
-                    rows.append(DECODER.decode(text))
+                rows.append(DECODER.decode(text))
             except (msgspec.DecodeError, RecursionError):
-                raise RunError(
-                    "this row is not as record writes it, so recording would destroy it. Move the "
-                    "file away (it can serve as `baseline`), or give `run` another path.",
-                    file.name,
-                    line,
-                ) from None
-    return rows
+                foreign = True
+    return rows, foreign
 
 
-def write_rows(file: File, rows: Iterable[Row]) -> None:
+def write_rows(file: File, rows: Iterable[Row], *, keep_copy: bool) -> str | None:
+    """Replace the run. With `keep_copy`, save the old one beside it first, and return that name."""
     data = ENCODER.encode_lines(rows)
-    path = file.path.resolve()
+    path, ending = file.path.resolve(), None
     try:
+        if keep_copy:
+            old = path.read_bytes()
+            ending = f".{hashlib.sha256(old).hexdigest()[:8]}.bak"
+            write_atomically(file.path.with_name(file.path.name + ending), old, durable=True)
         write_atomically(
             path, gzip.compress(data, mtime=0) if file.compressed else data, durable=True
         )
     except OSError as error:
         problem = f"cannot be written: {error.strerror}. It is as it was, and the answers are kept."
         raise RunError(f"{problem} Mend that, then record again.", file.name) from None
+    return ending and file.name + ending
