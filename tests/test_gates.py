@@ -2,7 +2,9 @@
 
 import pytest
 from scipy import stats
-from support import block, calibrated, choice, failed, inverted, judge, noul_block
+from support import block, calibrated, choice, failed, inverted, judge, noul_block, write_contract
+
+from jev_calibration import Measurement, Metric, evaluate
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -213,6 +215,27 @@ def test_copies_in_a_group_are_worth_one_case():
         plain = check(name, originals, 0.5, automation=AT_90).interval
         assert check(name, copies, 0.5, automation=AT_90).interval == pytest.approx(plain, abs=1e-5)
         assert check(name, alone, 0.5, automation=AT_90).interval == pytest.approx(plain)
+
+
+@pytest.mark.parametrize("name", ["ordering", "auroc"])
+def test_groups_that_tilt_either_way_do_not_narrow_an_interval(name):
+    # In half of the groups only the low score is right, and in the rest only the high one.
+    rows = [
+        choice(score, (score > 0.5) == group % 2, group=group)
+        for group in range(400)
+        for score in (0.3, 0.7)
+    ]
+    found = check(name, rows, 0.5)
+    error = {"ordering": 1, "auroc": 0.5}[name] / 400**0.5
+    assert found.interval[1] - found.value >= 1.645 * error
+
+
+def test_an_interval_of_nan_is_not_judged():
+    metric = Metric("mine", lambda *_: Measurement(0.9, lambda *_: (float("nan"), float("nan"))))
+    contract = write_contract(
+        ".", calibrated(), gates={"mine": {"max": 0.05}}, decide="significant"
+    )
+    assert not evaluate(contract, metrics=[metric]).passed
 
 
 def test_no_errors_in_few_groups_certify_nothing():

@@ -99,6 +99,11 @@ def test_the_artifact(folder):
     assert str(folder) not in text
 
 
+def test_half_of_an_emoji_is_spelt_out(folder):
+    result = judge([choice(0.9, id="\ud83d", model="\ud83d") | {"expected": "\ud83d"}])
+    assert json.loads(render_json(result))["top_bin_errors"] == ["\\ud83d"]
+
+
 def test_verbosity_and_width(pytester):
     gates = {"ece": {"max": 0.05}, "ordering": {"max": 0.05}, "automation_gap": {"max": 0.1}}
     write_contract(

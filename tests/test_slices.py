@@ -74,6 +74,13 @@ def test_a_value_with_too_few_automated_cases(decide, passes):
     assert (check.passed, check.values[0].too_small) == (passes, passes)
 
 
+@pytest.mark.parametrize(("right", "passes"), [(0, False), (30, True)])
+def test_a_value_that_is_always_wrong_is_never_excused(right, passes):
+    rows = spoken("en", 0.9, 200, 190) + spoken("en", 0.5, 200, 100) + spoken("ja", 0.99, 30, right)
+    result = by_language(rows, {"brier_skill": {"min": 0.1}}, decide="significant")
+    assert result.checks["brier_skill[language]"].passed == passes
+
+
 def test_an_excluded_answer_has_no_automation_to_judge():
     other = {"expected": "a", "actual": {"choice": "other", "confidence": 0.99}}
     slices = {"answer": {"field": "answer", "gates": {"automation_error": {"max": 0.05}}}}

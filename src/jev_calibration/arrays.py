@@ -25,3 +25,12 @@ def starts(ordered: Ints) -> Ints:
     first = np.ones(len(ordered), bool)
     first[1:] = ordered[1:] != ordered[:-1]
     return np.flatnonzero(first)
+
+
+def straddling(group: Ints, side: Ints | Flags) -> Flags:
+    """Which rows are in a group that has rows on different sides."""
+    some_side = np.zeros(group.max(initial=0) + 1, side.dtype)
+    some_side[group] = side
+    mixed = np.zeros(len(some_side), bool)
+    mixed[group[some_side[group] != side]] = True
+    return mixed[group]

@@ -16,7 +16,11 @@ def as_text(value: object) -> str | None:
     """One spelling for a value from any format: 7, 7.0 and "7" are the same, and blank is None."""
     match value:
         case str():
-            return unicodedata.normalize("NFC", value.strip()) or None
+            text = value.strip()
+            if text.isascii():
+                return text or None
+            # JSON can hold half of an emoji, which no report could then be written with.
+            return unicodedata.normalize("NFC", text.encode(errors="backslashreplace").decode())
         case None:
             return None
         case bool():
@@ -27,7 +31,7 @@ def as_text(value: object) -> str | None:
             return str(int(value))
         case dict() | list():
             return (
-                json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+                as_text(json.dumps(value, ensure_ascii=False, sort_keys=True, default=str))
                 if value
                 else None
             )

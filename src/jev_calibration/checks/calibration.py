@@ -40,7 +40,7 @@ def bin_gap(sample: Sample, limit: Fraction) -> Measurement:
 
 
 def ordering(sample: Sample, limit: Fraction) -> Measurement:
-    worst = gaps.worst(gaps.falls(sample.bins), limit)
+    worst = gaps.worst(gaps.falls(sample.bins, sample.tally.overlap(sample.tally.score)), limit)
     broken = [gap for gap in worst.counted if gap.value > limit]
     finding = f"{_rate(sample)} falls {{}} points at most from any bin to a higher one"
     if worst.estimate.value:

@@ -81,7 +81,7 @@ def _is_too_small(
         return len(sample.rows) < SMALL or value == NO_VALUE
     # An answer that is excluded from automation has nothing there to judge.
     excluded = metric.needs is not None and not sample.run.eligible[sample.valid].any()
-    return excluded or gate.decide == "significant"
+    return excluded or (gate.decide == "significant" and not sample.wrong.all())
 
 
 def _combined(gate: Gate, counted: list[tuple[str, Check]], values: Sequence[SliceValue]) -> Check:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from math import ceil, floor, isfinite, log, log10
+from math import ceil, floor, isfinite, isnan, log, log10
 
 from msgspec import Struct
 
@@ -64,6 +64,8 @@ def judge(
         return not_judged(name, gate, unjudged, unit)
     value = value if isinstance(value, Fraction) else float(value)
     interval = bounds and risk.interval(bounds, gate)
+    if interval and any(map(isnan, interval)):
+        return not_judged(name, gate, "the metric's interval is not a pair of numbers", unit)
     evidence = interval and evidence_of(interval, gate)
     passed = {
         "measured": not beyond(value, gate),

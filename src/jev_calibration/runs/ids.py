@@ -84,4 +84,4 @@ def _id_text(row: int, value: object) -> str:
             "this row has no id that is text or a number. Give it one, leave out rows that are "
             "not cases with `where`, or number the rows with `fields: {id: $position}`.",
         )
-    return text.encode(errors="backslashreplace").decode()
+    return text

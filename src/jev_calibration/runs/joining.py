@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from jev_calibration.arrays import Flags, Ints
+from jev_calibration.arrays import Flags, Ints, straddling
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import Labels
 from jev_calibration.errors import RunError, listing, quoted
@@ -160,9 +160,4 @@ class Joined:
         if not self.group.names or len(self.split.names) < 2:
             return np.empty(0, np.int64)
         rows = np.flatnonzero((self.group.codes != MISSING) & (self.split.codes != MISSING))
-        group, split = self.group.codes[rows], self.split.codes[rows]
-        some_split = np.zeros(len(self.group.names), np.int32)
-        some_split[group] = split
-        leaking = np.zeros(len(self.group.names), bool)
-        leaking[group[some_split[group] != split]] = True
-        return rows[leaking[group]]
+        return rows[straddling(self.group.codes[rows], self.split.codes[rows])]

@@ -180,4 +180,4 @@ class _SheetReader:
 def _digest(state: object) -> str:
     """A state may be private, so only its hash is kept."""
     text = as_text(state) or ""
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:32]
+    return hashlib.sha256(text.encode()).hexdigest()[:32]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from math import sqrt
 
 import numpy as np
 from msgspec import Struct
@@ -98,6 +99,11 @@ def design_effect(residual: Floats, count: Ints, group: Ints | None) -> float:
     if groups == 1:
         return typical
     return min(max((clustered + typical**2 / 4) / (plain + typical / 4), 1.0), typical)
+
+
+def joined_arms(first: float, second: float, correlation: float) -> float:
+    """The arm of a sum or a difference, from those of its two terms (Newcombe's method)."""
+    return sqrt(first**2 + second**2 + 2 * correlation * first * second)
 
 
 def crossing(rising: Callable[[float], float], low: float, high: float, steps: int = 30) -> float:

@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import combinations
-from math import hypot
 
 from msgspec import Struct
 
 from jev_calibration.arrays import HALF
 from jev_calibration.stats.binning import Bin, bin_of
-from jev_calibration.stats.bounds import ALPHA, Estimate, Interval
+from jev_calibration.stats.bounds import ALPHA, Estimate, Interval, joined_arms
 from jev_calibration.stats.tally import Tally
 
 
@@ -56,22 +55,21 @@ def worst(gaps: Sequence[Gap], limit: Fraction) -> Worst:
     return Worst(Estimate(value, bounds), counted)
 
 
-def falls(bins: Sequence[Bin]) -> list[Gap]:
+def falls(bins: Sequence[Bin], overlap: float = 0.0) -> list[Gap]:
     """The fall in the observed rate from each bin to each higher one."""
-    return [_fall(lower, higher) for lower, higher in combinations(bins, 2)]
+    return [_fall(lower, higher, overlap) for lower, higher in combinations(bins, 2)]
 
 
-def _fall(first: Bin, second: Bin) -> Gap:
-    # The two exact intervals are joined by squaring and adding their arms (Newcombe's method).
+def _fall(first: Bin, second: Bin, overlap: float) -> Gap:
     def lower(alpha: float, growth: float) -> float:
         down = first.observed - first.rate.lower(alpha, growth)
         up = second.rate.upper(alpha, growth) - second.observed
-        return first.observed - second.observed - hypot(down, up)
+        return first.observed - second.observed - joined_arms(down, up, overlap)
 
     def upper(alpha: float, growth: float) -> float:
         up = first.rate.upper(alpha, growth) - first.observed
         down = second.observed - second.rate.lower(alpha, growth)
-        return first.observed - second.observed + hypot(up, down)
+        return first.observed - second.observed + joined_arms(up, down, overlap)
 
     value = Fraction(
         first.hits * second.count - second.hits * first.count, first.count * second.count

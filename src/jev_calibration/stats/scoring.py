@@ -2,12 +2,19 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from math import hypot
 
 import numpy as np
 
 from jev_calibration.arrays import ONE, starts
-from jev_calibration.stats.bounds import MARGIN, Estimate, Interval, Mean, crossing, design_effect
+from jev_calibration.stats.bounds import (
+    MARGIN,
+    Estimate,
+    Interval,
+    Mean,
+    crossing,
+    design_effect,
+    joined_arms,
+)
 from jev_calibration.stats.tally import Tally
 
 _WORST_RATIO = 1e4
@@ -91,8 +98,9 @@ def auroc(tally: Tally) -> Estimate:
             tally[side].mean(placement[side]).bounds(alpha * MARGIN, growth)
             for placement, side in ((of_hits, tally.outcome), (of_misses, ~tally.outcome))
         )
-        area = float(value)
-        low = area - hypot(area - hit_low, area - miss_low)
-        return max(low, 0.0), min(area + hypot(hit_high - area, miss_high - area), 1.0)
+        area, overlap = float(value), tally.overlap(tally.outcome)
+        low = area - joined_arms(area - hit_low, area - miss_low, overlap)
+        high = area + joined_arms(hit_high - area, miss_high - area, overlap)
+        return max(low, 0.0), min(high, 1.0)
 
     return Estimate(value, bounds)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import HALF, ONE, Flags, Floats, Ints, starts
+from jev_calibration.arrays import HALF, ONE, Flags, Floats, Ints, starts, straddling
 from jev_calibration.stats.bounds import Estimate, Mean, design_effect, mean_of, rate
 
 _GROUP_BITS = 31
@@ -64,6 +64,15 @@ class Tally(Struct, frozen=True):
     @property
     def confidence(self) -> Ints:
         return confidence(self.score, self.noul)
+
+    def overlap(self, side: Ints | Flags) -> float:
+        """The share of cases whose group is on more than one side.
+
+        The sides are taken to be this correlated, in whichever way is worse.
+        """
+        if self.group is None:
+            return 0.0
+        return self.total(straddling(self.group, side)) / self.cases
 
     def total(self, values: Ints | Flags) -> int:
         return int((values * self.count).sum())
