@@ -1,6 +1,7 @@
 """Builders for runs and contracts."""
 
 import json
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -100,3 +101,23 @@ def refusal(rows=None, **keys):
 
 def kinds(result):
     return [case.kind for case in result.run]
+
+
+def git(*arguments):
+    identity = [
+        "-c",
+        "user.name=Test",
+        "-c",
+        "user.email=test@example.invalid",
+        "-c",
+        "commit.gpgsign=false",
+    ]
+    return subprocess.run(
+        ["git", *identity, *arguments], check=True, capture_output=True, text=True
+    ).stdout
+
+
+def commit():
+    git("init", "-q", "-b", "main")
+    git("add", "-A")
+    git("commit", "-qm", "A change")

@@ -81,7 +81,7 @@ def test_wording_keeps_its_structure():
         ({"gates": "{ece: {max: -0.1}}"}, 5, "from 0 to 1"),
         ({"gates": "{ece: {min: 0.05}}"}, 5, "takes one limit, `max`"),
         ({"gates": "{accuracy: {min: 0.5, max: 0.9}}"}, 5, "takes one limit, `min`"),
-        ({"gates": "{ece: 0.05}"}, 5, "must be a mapping with keys from: max, min, decide"),
+        ({"gates": "{ece: 0.05}"}, 5, "must be written like `{max: 0.05}`"),
         ({"gates": "{ece: {max: }}"}, 5, "has no value"),
         ({"gates": "{cases: {min: 0}}"}, 5, "must be from 1"),
         ({"gates": "{}"}, 5, "at least one gate"),

@@ -4,12 +4,11 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-from support import block, write_contract, write_rows
+from support import block, commit, write_contract, write_rows
 
 from jev_calibration import evaluate, load_contract
 from jev_calibration.checks.table import BUILT_IN
@@ -99,9 +98,7 @@ def test_getting_started(pytester):
     shutil.copytree(ROOT / "example_project/support_router", "support_router")
     Path("results.jev.yaml").write_text(yaml.safe_dump(contract | question))
     assert run_commands(pytester, freeze) == [0, 0]
-    identity = "-c user.name=Test -c user.email=test@example.invalid -c commit.gpgsign=false"
-    for command in ("init -qb main", "add -A", f"{identity} commit -qm Gate"):
-        subprocess.run(["git", *command.split()], check=True)
+    commit()
     assert run_commands(pytester, compare) == [0]
     assert Path("calibration-report/results.html").exists()
 

@@ -225,6 +225,23 @@ def test_gold_kept_apart():
     assert init("run.jsonl", "--labels", "gold.csv").run.labels.expected == "team"
 
 
+def test_a_labels_file_is_joined_by_the_runs_ids_and_never_by_position(capsys):
+    Path("run.csv").write_text(
+        "Ticket,Chance of refund\n" + "".join(f"{100 + place},75%\n" for place in range(40))
+    )
+    gold = cases(lambda place, gold: f"{100 + place},{'Yes' if gold == 'a' else 'No'},seen\n")[::-1]
+    Path("gold.csv").write_text("Ticket No,Refund?,Notes\n" + "".join(gold))
+    assert main(["init", "run.csv", "--labels", "gold.csv"]) == 1
+    assert "--field labels.expected=PATH" in capsys.readouterr().err
+    Path("other.csv").write_text(
+        "Number,label\n" + "".join(cases(lambda place, _: f"x{place},Yes\n"))
+    )
+    assert main(["init", "run.csv", "--labels", "other.csv"]) == 1
+    assert main(["init", "run.csv", "--labels", "other.csv", "--field", "labels.id=Number"]) == 1
+    assert "no valid case" in capsys.readouterr().err
+    assert init("run.csv", "--labels", "gold.csv", "--field", "expected=Refund?").noul
+
+
 def test_jevassert_finds_its_pack():
     write_rows(
         "predictions.jsonl", cases(lambda place, _: {"case_id": place, "answers": {"q": ANSWER}})

@@ -80,7 +80,7 @@ def bomb(byte):
         ),
         ("run.jsonl", lambda: DEEP, "run.jsonl:1: this row is nested too deeply"),
         ("run.json", lambda: b"[" + DEEP + b"]", "nested too deeply"),
-        ("run.jsonl.gz", lambda: bomb(b"x"), "expands over 400 times"),
+        ("run.jsonl.gz", lambda: bomb(b"x"), "the limit"),
         ("run.jsonl.gz", lambda: bomb(b"\n"), "expands over 400 times"),
         ("run.csv.gz", lambda: bomb(b"\n"), "expands over 400 times"),
         ("run.json.gz", lambda: bomb(b" "), "expands over 400 times"),

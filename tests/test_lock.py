@@ -57,7 +57,7 @@ def test_a_changed_request_needs_a_new_version_and_a_new_run(changes, named, cap
     assert not check.passed
     assert named in check.message
     assert (
-        "raise `version`, then record the run again and then `jev-calibration freeze demo.jev.yaml`"
+        "raise `version`, then record the run again, and run `jev-calibration freeze demo.jev.yaml`"
         in check.message
     )
     before = Path("demo.jev.lock").read_bytes()
@@ -102,6 +102,14 @@ def test_line_ends_do_not_count():
     assert check_after().passed
 
 
+def test_wording_may_be_stated_for_a_run_that_was_frozen_without_it():
+    Path("demo.jev.lock").unlink()
+    check_after(question={"type": "choice"})
+    freeze()
+    assert "If that is intended" in check_after().message
+    assert freeze() == 0
+
+
 def test_a_new_shard_is_drift():
     run = KEYS["run"] | {"path": "demo*.jsonl"}
     assert check_after(run=run).passed
@@ -118,6 +126,7 @@ def test_a_changed_dataset_is_drift_but_an_absent_one_is_not():
         "To mend it: `jev-calibration record demo.jev.yaml`"
         in check_after(dataset="cases.jsonl").message
     )
+    assert freeze() == 1
     Path("cases.jsonl").unlink()
     assert check_after(dataset="cases.jsonl").passed
 

@@ -56,7 +56,7 @@ def test_brier_and_auroc_agree_with_scikit_learn(pairs):
 
 def test_ece_agrees_with_scikit_learn():
     score, outcome, tally = drawn(2000, overconfidence=0.03)
-    observed, mean = calibration_curve(outcome, score, n_bins=10)
+    observed, mean = calibration_curve(outcome, score, n_bins=10, strategy="uniform")
     counts = np.histogram(score, np.linspace(0, 1, 11))[0]
     expected = np.average(abs(observed - mean), weights=counts[counts > 0])
     assert float(ece(tally, equal_width(tally, 10, 20, "right")).value) == pytest.approx(expected)

@@ -1,11 +1,10 @@
 """Paired comparison with a baseline file or a git ref."""
 
-import subprocess
 from pathlib import Path
 
 import pytest
 from scipy import stats
-from support import failed, judge, noul, numbered, write_contract, write_rows
+from support import commit, failed, git, judge, noul, numbered, write_contract, write_rows
 
 from jev_calibration import CalibrationError, evaluate
 from jev_calibration.commands.main import main
@@ -216,26 +215,6 @@ def test_nothing_to_compare_is_not_green():
     missing = compare(rows, rows, baseline="gone.jsonl")
     assert len(failures(missing)) == 5
     assert "gone.jsonl: no file matches" in missing.checks["regression.brier"].message
-
-
-def git(*arguments):
-    identity = [
-        "-c",
-        "user.name=Test",
-        "-c",
-        "user.email=test@example.invalid",
-        "-c",
-        "commit.gpgsign=false",
-    ]
-    return subprocess.run(
-        ["git", *identity, *arguments], check=True, capture_output=True, text=True
-    ).stdout
-
-
-def commit():
-    git("init", "-q", "-b", "main")
-    git("add", "-A")
-    git("commit", "-qm", "A change")
 
 
 def test_a_ref_is_read_with_its_own_contract_and_leaves_the_work_tree_alone():

@@ -5,7 +5,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from support import block, calibrated, choice, failed, inverted, judge, write_contract
+from support import block, calibrated, choice, commit, failed, inverted, judge, write_contract
 
 from jev_calibration.checks.figures import figure, limit_figure
 from jev_calibration.reports.artifact import render_json
@@ -162,6 +162,25 @@ def test_github_gets_a_summary_and_an_annotation_on_the_gates_line(pytester, mon
     assert "accuracy is 68.3%25" in annotation
     assert summary.read_text().startswith("earlier step\n")
     assert summary.read_text().count("1 of 5 checks failed") == 1
+
+
+def test_a_green_pull_request_still_shows_what_it_weakened(pytester, monkeypatch):
+    write_contract(pytester.path, calibrated())
+    removed = write_contract(pytester.path, calibrated(), stem="second")
+    commit()
+    removed.unlink()
+    write_contract(pytester.path, gates={"ece": {"max": 0.5}})
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    result = pytester.runpytest("--jev-calibration-baseline=main")
+    assert result.ret == pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(
+        [
+            "::warning file=second.jev.yaml*Removed*",
+            "::warning file=demo.jev.yaml*ece was loosened*",
+        ]
+    )
+    assert "second.jev.yaml" in (pytester.path / "summary.md").read_text()
 
 
 def test_the_step_summary_stays_within_githubs_limit(tmp_path, monkeypatch):

@@ -10,13 +10,18 @@ from jev_calibration.runs.population import read_run
 from jev_calibration.runs.source import SUFFIXES
 
 
-def freeze(contract: Contract) -> list[str]:
+def freeze(contract: Contract, *, just_recorded: bool = False) -> list[str]:
     """Write the lock, and return what changed since the last one."""
     file, now = lock.lock_file(contract), lock.current_lock(contract)
     frozen = lock.read_lock(file)
     if frozen and (refusal := lock.refusal(frozen, now)):
-        remedy = "Raise `version` and record the run again, then freeze."
-        raise ContractError(f"not frozen: {refusal}. {remedy}", contract.file)
+        remedy = "Raise `version`, record" if frozen.version == now.version else "Record"
+        raise ContractError(
+            f"not frozen: {refusal}. {remedy} the run again, then freeze.", contract.file
+        )
+    if frozen and not just_recorded and lock.dataset_changed(frozen, now) and frozen.run == now.run:
+        problem = "not frozen: the dataset changed and the run did not. `jev-calibration record`"
+        raise ContractError(f"{problem} asks only about the cases that need it.", contract.file)
     # A format that only a pytest hook can read is left for the gate to check.
     readable = all(
         each.suffix in SUFFIXES for each in find_files(contract.run.path, contract.folder)

@@ -96,7 +96,7 @@ def other_changes(old: Lock, new: Lock) -> list[str]:
     for kind, was, now in (
         ("run", old.run, new.run),
         ("labels", old.labels, new.labels),
-        ("dataset", old.dataset if new.dataset else {}, new.dataset if old.dataset else {}),
+        ("dataset", *((old.dataset, new.dataset) if dataset_changed(old, new) else ({}, {}))),
     ):
         for name in sorted(was.keys() | now.keys()):
             if was.get(name) != now.get(name):
@@ -105,8 +105,15 @@ def other_changes(old: Lock, new: Lock) -> list[str]:
     return changes
 
 
+def dataset_changed(old: Lock, new: Lock) -> bool:
+    return bool(old.dataset and new.dataset) and old.dataset != new.dataset
+
+
 def refusal(old: Lock, new: Lock) -> str | None:
     """Why `new` may not replace `old`: a changed request needs a new version and a new run."""
+    if old.question == {"type": new.question["type"]}:
+        # Stating the wording for the first time changes nothing that was asked.
+        old = msgspec.structs.replace(old, question_hash=new.question_hash)
     changes = request_changes(old, new)
     stale = [f"`version` is still {quoted(new.version)}"] if old.version == new.version else []
     if set(old.run.values()) & set(new.run.values()):

@@ -209,10 +209,8 @@ class Result:
         if gates:
             try:
                 limits = convert(gates, dict[str, Limit])
-            except ValidationError as error:
-                raise CalibrationError(
-                    f"write each gate like ece={{'max': 0.05}} ({error})."
-                ) from None
+            except ValidationError:
+                raise CalibrationError("write each gate like ece={'max': 0.05}.") from None
             reader = GateReader(self._table, self.contract.automation, None)
             own = reader.gates(limits, self.contract.decide, Node("", 0))
             standing = [check for check in self._standing if check.name not in gates]

@@ -9,6 +9,7 @@ from jev_calibration.checks.figures import Unit
 from jev_calibration.checks.offenders import Offenders
 from jev_calibration.contract.model import Bound
 from jev_calibration.contract.sections import Decide
+from jev_calibration.errors import suggestion
 from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import Interval
 
@@ -71,5 +72,8 @@ class Checks(tuple[Check, ...]):
     def __getitem__(self, key: slice, /) -> tuple[Check, ...]: ...
     def __getitem__(self, key: SupportsIndex | str | slice, /) -> Check | tuple[Check, ...]:
         if isinstance(key, str):
-            return {check.name: check for check in self}[key]
+            named = {check.name: check for check in self}
+            if key not in named:
+                raise KeyError(f"no check is named {key!r}. {suggestion(key, named)}")
+            return named[key]
         return super().__getitem__(key)

@@ -56,7 +56,7 @@ def _settings(contract: Contract) -> dict[str, Any]:
 
 def _shown(value: object) -> str:
     return (
-        "none"
+        "unset"
         if value in (None, [], {})
         else value
         if isinstance(value, str)

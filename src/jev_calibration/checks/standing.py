@@ -48,7 +48,7 @@ def contract_check(contract: Contract, run: Run, earlier: lock.Lock | None = Non
     freeze = f"`jev-calibration freeze {file}`"
     record = f"`jev-calibration record {file}`"
     if contract.dataset is None:
-        record = f"record the run again and then {freeze}"
+        record = f"record the run again, and run {freeze}"
     problems, details = row_mismatches(contract, run), []
     remedy = f"To mend it: {record}" if problems else None
     try:
@@ -64,7 +64,7 @@ def contract_check(contract: Contract, run: Run, earlier: lock.Lock | None = Non
         if lock.refusal(frozen, now):
             raised = "raise `version`, then " if frozen.version == now.version else ""
             remedy = f"The run is stale. To mend it: {raised}{record}"
-        elif contract.dataset and now.dataset and frozen.dataset not in ({}, now.dataset):
+        elif lock.dataset_changed(frozen, now):
             remedy = f"To mend it: {record}"
         elif asked or other:
             remedy = remedy or f"If that is intended: {freeze}"

@@ -5,6 +5,7 @@ import tempfile
 from argparse import Namespace
 from pathlib import Path
 
+from jev_calibration.checks.rates import exclusions
 from jev_calibration.checks.sample import Sample
 from jev_calibration.checks.table import metric_table
 from jev_calibration.commands.main import say
@@ -27,11 +28,20 @@ def run(options: Namespace) -> int:
         )
     fields, where = _pairs(options.field, "--field"), _pairs(options.where, "--where")
     hints = Hints(
-        options.labels, options.rows, options.question, options.type, options.split, fields, where
+        options.labels, options.rows, options.question, options.type, options.split, where=where
     )
+    for name, path in fields.items():
+        apart = name.startswith("labels.") or (name == "expected" and options.labels)
+        (hints.label_fields if apart else hints.fields)[name.removeprefix("labels.")] = path
     reading = recognise(options.run, hints, folder)
     name = re.sub(r"[^\w.-]+", "-", stem).strip("-.")[:100] or "run"
     sample = _trial(name, reading, folder)
+    if not len(sample):
+        found = (
+            f"{'; '.join(reading.notes)}. That leaves no valid case "
+            f"({exclusions(sample.population)})"
+        )
+        raise CalibrationError(f"{found}, so nothing was written. Correct a field with --field.")
     models, versions = sample.run.models.present(), sample.run.contract_versions.present()
     text = starter_text(
         name,
@@ -54,7 +64,7 @@ def run(options: Namespace) -> int:
         f"{counted(sample.run.population.rows, 'row')}:"
     )
     say(*(f"  {note}" for note in reading.notes))
-    say(f"  the ECE limit is {limit}: what this many cases can resolve, whatever this run scores")
+    say(f"  the ECE limit is {limit}, from the number of cases alone")
     say(f"Wrote {target}, and {SCHEMA_FILE} for editors.", "Next: pytest --jev-calibration")
     return 0
 

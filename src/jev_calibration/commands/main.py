@@ -29,6 +29,10 @@ def say(*lines: str) -> None:
         print(inert(line))
 
 
+def _rate(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jev-calibration",
@@ -56,7 +60,7 @@ def _parser() -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="NAME=PATH",
-        help="settle a field, such as expected=gold (repeatable)",
+        help="settle a field, such as expected=gold or labels.id=ticket (repeatable)",
     )
     init.add_argument(
         "--where", action="append", default=[], metavar="PATH=VALUE", help="keep only these rows"
@@ -87,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     threshold.add_argument("contract", metavar="CONTRACT", type=Path)
     threshold.add_argument(
-        "--max-error", type=float, default=0.05, metavar="RATE", help="default: 0.05"
+        "--max-error", type=_rate, default=0.05, metavar="RATE", help="default: 0.05"
     )
     threshold.add_argument(
         "--split", default="dev", help="any split but the gated one (default: dev)"

@@ -58,8 +58,8 @@ def run(options: Namespace) -> int:
 
 def _tuning_sample(contract: Contract, split: str) -> Sample:
     why = (
-        "A threshold chosen on the gated cases would flatter the gate: set others aside as "
-        "split dev."
+        "A threshold chosen on the gated cases would flatter the gate. Give other rows "
+        f"`split: dev`, and the gated ones `split: {contract.split}`."
     )
     if split_key(split) == split_key(contract.split):
         raise CalibrationError(f"{quoted(split)} is the gated split. {why}")

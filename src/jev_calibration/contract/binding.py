@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_
 import msgspec
 
 from jev_calibration.contract.document import Node
+from jev_calibration.contract.sections import Limit
 from jev_calibration.errors import ContractError, listing, quoted, suggestion
 from jev_calibration.text import fold
 
@@ -127,6 +128,8 @@ class _Binder:
             return "a list" if _shape(hint) is list else "a single value"
         if get_origin(hint) is dict:
             return "a mapping of `name: value`"
+        if hint is Limit:
+            return "written like `{max: 0.05}` or `{min: 0.8}`"
         return f"a mapping with keys from: {listing(_fields(hint))}"
 
     def _error(self, node: Node, name: str, problem: str) -> ContractError:

@@ -34,7 +34,11 @@ class Gate:
         paths = [Path(os.path.normpath(start / each)) for each in named_contracts(config)]
         if not paths:
             paths = self.project.paths
-            config.args += map(str, paths)
+            # pytest 8 loses a folder's tests if a file in it is an argument too.
+            folders = [(start / each).resolve() for each in config.args if "::" not in each]
+            config.args += [
+                str(path) for path in paths if not any(map(path.is_relative_to, folders))
+            ]
         self._paths = {path.resolve(): path for path in paths}
         if hasattr(config, "workerinput"):
             return
@@ -67,11 +71,11 @@ class Gate:
     def pytest_collection_modifyitems(
         self, session: pytest.Session, items: list[pytest.Item]
     ) -> Generator[None, None, None]:
-        # An argument inside a folder that is also one can be lost to --ignore or to a conftest.
+        # --ignore or a conftest can hide a contract that is in a folder among the arguments.
         for real, path in self._paths.items():
             if real not in self._collected:
                 items += session.genitems(ContractFile.from_parent(session, path=path))
-        # pytest 8 collects a file twice when both it and its folder are arguments.
+        # pytest 8 collects a named contract twice if its folder is named too.
         items[:] = {
             (item.path.resolve(), item.name) if isinstance(item, CheckItem) else id(item): item
             for item in items

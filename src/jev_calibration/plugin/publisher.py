@@ -14,12 +14,15 @@ from jev_calibration.plugin.items import NothingChecked, terminal_width
 from jev_calibration.plugin.project import Project
 from jev_calibration.reports import github
 from jev_calibration.reports.folder import ReportFolder
+from jev_calibration.reports.markdown_text import code
 from jev_calibration.text import wrapped
 
 if TYPE_CHECKING:
     from jev_calibration.result import Result, Unjudged
 
 PARCEL = "jev_calibration_parcel"
+
+_DEPARTED = "Removed or moved since the baseline"
 
 
 def parcel_of(result: "Result | Unjudged", config: pytest.Config) -> dict[str, Any]:
@@ -43,6 +46,9 @@ def parcel_of(result: "Result | Unjudged", config: pytest.Config) -> dict[str, A
         "file": about.file,
         "passed": not isinstance(result, Unjudged) and result.passed,
         "checks": [] if isinstance(result, Unjudged) else [check.name for check in result.checks],
+        "loosened": []
+        if isinstance(result, Unjudged) or result.comparison is None
+        else result.comparison.loosened,
         "summary": [
             list(line) for line in summary_lines(result, config.get_verbosity(), terminal_width())
         ],
@@ -81,6 +87,10 @@ class Publisher:
             self._clear_orphans()
         if ref := self.project.ref:
             self._departed = ref.departed()
+            for path in self._departed:
+                self._annotate(str(ref.top / path), 1, f"{_DEPARTED}: {path}", "warning")
+            if self._departed:
+                self._clear_orphans()
 
     def _clear_orphans(self) -> None:
         """A contract that is missing or unreadable may be one that had another file before."""
@@ -105,9 +115,11 @@ class Publisher:
             report.longrepr = failure  # type: ignore[assignment]
             self._annotate(*failure.reprcrash)
 
-    def _annotate(self, file: str, line: int, message: str) -> None:
+    def _annotate(self, file: str, line: int, message: str, level: str = "error") -> None:
         if github.is_running():
-            self._annotations.append(github.annotation(self.config.rootpath / file, line, message))
+            self._annotations.append(
+                github.annotation(self.config.rootpath / file, line, message, level)
+            )
 
     def _receive(self, contract: dict[str, Any]) -> None:
         if contract["file"] in self._contracts or self._listing:
@@ -119,6 +131,8 @@ class Publisher:
         )
         renderings = contract.pop("renderings")
         self._contracts[contract["file"]] = contract | {"markdown": renderings.get("md")}
+        if contract["loosened"]:
+            self._annotate(contract["file"], 1, "; ".join(contract["loosened"]), "warning")
         if self._folder and not taken:
             try:
                 self._folder.write(contract["name"], renderings)
@@ -130,8 +144,11 @@ class Publisher:
         if self._listing:
             return
         pages = sorted(self._contracts.values(), key=lambda each: (each["passed"], each["file"]))
+        departed = [f"> [!WARNING]\n> {_DEPARTED}: {code(path)}" for path in self._departed]
         try:
-            github.add_to_step_summary([each["markdown"] for each in pages if each["markdown"]])
+            github.add_to_step_summary(
+                departed + [each["markdown"] for each in pages if each["markdown"]]
+            )
         except CalibrationError as error:
             self._problems.append(str(error))
         if session.exitstatus == pytest.ExitCode.OK:
@@ -166,7 +183,7 @@ class Publisher:
                 f"Not checked, since every check was deselected or not run: {listing(unchecked)}"
             )
         if self._departed:
-            yield from _note(f"Removed or moved since the baseline: {listing(self._departed)}")
+            yield from _note(f"{_DEPARTED}: {listing(self._departed)}")
         if self._folder and self._contracts:
             yield from _note(f"Reports are in {self.config.option.jev_calibration_report}", "")
         for problem in dict.fromkeys(self._problems):

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from jev_calibration.arrays import HALF, Ints
+from jev_calibration.arrays import HALF, ONE, Ints
 from jev_calibration.contract.sections import Primitive
 from jev_calibration.errors import CalibrationError, listing
 from jev_calibration.recognition.survey import Survey, last_key, undecided
@@ -35,7 +35,11 @@ _PREFIXES = {"expected": ("expected_", "gold_", "true_"), "choice": ("predicted_
 class FieldFinder:
     """Fills `fields` in, keeping what the user settled, and explains each choice in `notes`."""
 
-    def __init__(self, survey: Survey, settled: dict[str, str], notes: list[str]) -> None:
+    def __init__(
+        self, survey: Survey, settled: dict[str, str], notes: list[str], prefix: str = ""
+    ) -> None:
+        """`prefix` is what --field puts before the names of this file's fields."""
+        self.prefix = prefix
         self.survey = survey
         self.fields = dict(settled)
         self.notes = notes
@@ -48,7 +52,10 @@ class FieldFinder:
             if len(readings) > 1:
                 raise undecided(
                     f"{field} could be {' or '.join(reversed(readings.values()))}, and they differ",
-                    (f"--field {field}={name}" for name in reversed(readings.values())),
+                    (
+                        f"--field {self.prefix}{field}={name}"
+                        for name in reversed(readings.values())
+                    ),
                 )
             for name in readings.values():
                 self.fields[field] = name
@@ -152,13 +159,19 @@ class FieldFinder:
         choice = None if stated == "noul" else self.pick("choice", self.named("choice"))
         yes_no = all(loosely(label) in NO_YES for label in gold)
         nouls = [name for name in self.named("noul") if self._is_p_yes(name, choice)]
-        if stated == "noul" or "noul" in self.fields or (stated is None and yes_no and nouls):
+        if yes_no and choice is None and not nouls:
+            nouls = [name for name in self.survey.columns if self._is_fractional(name)]
+        if (
+            stated == "noul"
+            or "noul" in self.fields
+            or (stated is None and yes_no and (nouls or not choice))
+        ):
             self.fields.pop("choice", None)
             plain = [name for name in nouls if last_key(name) in _PLAIN_NOULS]
             if not self.pick(
                 "noul", plain or nouls, "a chance of yes beside gold that is yes or no"
             ):
-                self.missing("noul", "the chance of yes")
+                self.missing("noul", "the chance of yes, in this yes-or-no question")
             return "noul"
         spread = {name.partition(".")[0] for name in self.survey.columns if "." in name}
         self.pick(
@@ -171,7 +184,7 @@ class FieldFinder:
             self.missing("choice", "Jev's answer")
         if stated is None and not levelled:
             self.notes.append(
-                "the question is a Choice; a Score with these levels gives the same figures"
+                "the question is a Choice (if it is a Score, the figures are the same)"
             )
         return stated or ("score" if levelled else "choice")
 
@@ -245,6 +258,10 @@ class FieldFinder:
             if isinstance(each, dict) and label
         )
 
+    def _is_fractional(self, name: str) -> bool:
+        chance = self._scores(name)
+        return chance is not None and bool(((chance > 0) & (chance < ONE)).any())
+
     def _scores(self, name: str) -> Ints | None:
         try:
             return scores(self.survey.columns[name], name, np.zeros(self.survey.rows, bool))
@@ -253,5 +270,9 @@ class FieldFinder:
 
     def missing(self, field: str, what: str, otherwise: str = "") -> str:
         names = listing(name for name in self.survey.columns if not name.startswith("$"))
-        problem = f"no field looks like {what}. Name it with --field {field}=PATH{otherwise}."
+        option = f"--field {self.prefix}{field}=PATH{'' if self.prefix else otherwise}"
+        problem = (
+            f"no field{' of the labels file' * bool(self.prefix)} looks like {what}. Name it with "
+            f"{option}."
+        )
         raise CalibrationError(f"{problem} The fields are: {names}.")

@@ -14,7 +14,7 @@ from jev_calibration.errors import CalibrationError, RunError, quoted
 from jev_calibration.recognition.fields import NAMES, FieldFinder
 from jev_calibration.recognition.rows import TELLTALES, cases_only, one_question, refuse_repeats
 from jev_calibration.recognition.survey import Survey, last_key, row_places, undecided
-from jev_calibration.runs.batch import VALUE
+from jev_calibration.runs.batch import KEY, POSITION, VALUE
 from jev_calibration.runs.files import find_files
 from jev_calibration.runs.joining import split_key
 from jev_calibration.runs.source import RowSource
@@ -38,6 +38,7 @@ class Hints(Struct):
     split: str | None = None
     fields: dict[str, str] = field(default_factory=dict)
     where: dict[str, str] = field(default_factory=dict)
+    label_fields: dict[str, str] = field(default_factory=dict)
 
 
 class Reading(Struct):
@@ -70,7 +71,7 @@ def recognise(path: str, hints: Hints, folder: Folder) -> Reading:
     name, primitive = _answer_object(finder, hints) or (hints.question, None)
     labels, gold = None, None
     if hints.labels:
-        labels, gold = _labels(hints.labels, name, finder.fields.get("id"), folder, notes)
+        labels, gold = _labels(hints.labels, hints.label_fields, name, finder, folder)
     else:
         gold = survey.distinct(finder.gold(name))
     primitive = primitive or finder.flat_answer(hints.type, gold, source.rows or "")
@@ -199,22 +200,29 @@ def _peer_reading(
 
 
 def _labels(
-    path: str, question: str | None, run_id: str | None, folder: Folder, notes: list[str]
+    path: str, settled: dict[str, str], question: str | None, run: FieldFinder, folder: Folder
 ) -> tuple[dict[str, Any], list[str]]:
     """How to read a labels file, and the gold labels in it."""
-    source = _source(path, None, {}, folder, notes)
-    survey, own_notes = _survey(source, folder), list[str]()
+    source = _source(path, None, {}, folder, run.notes)
+    survey, notes = _survey(source, folder), list[str]()
     if VALUE in survey.columns:
         return {"path": source.path}, survey.distinct(VALUE)
-    finder = FieldFinder(
-        survey, {"id": run_id} if run_id and run_id in survey.columns else {}, own_notes
-    )
+    finder = FieldFinder(survey, settled, notes, "labels.")
+    ids = set(run.survey.distinct(run.fields.get("id", KEY)))
+    shared = [
+        name
+        for name in survey.columns
+        if 2 * len(ids.intersection(survey.distinct(name))) > min(len(ids), survey.rows)
+    ]
+    finder.pick("id", [name for name in shared if name != KEY], "which holds the run's ids")
     finder.case_id()
+    if finder.fields.get("id") == POSITION and ids and "id" not in settled:
+        finder.missing("id", "the run's ids")
     others = [name for name in survey.columns if name != finder.fields.get("id")]
     if not survey.named(NAMES["expected"]) and len(others) == 1:
         finder.pick("expected", others, "the only other column")
     gold = survey.distinct(finder.gold(question))
-    notes += [f"in the labels file, {note}" for note in own_notes]
+    run.notes += [f"in the labels file, {note}" for note in notes]
     return {"path": source.path, "rows": source.rows} | finder.fields, gold
 
 

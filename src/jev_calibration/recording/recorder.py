@@ -69,7 +69,7 @@ def record(contract: Contract, *, concurrency: int, timeout: float, model: str |
             raise _unwritten("the dataset changed while it was recorded. Record again.", run.name)
         copy = write_rows(run, rows, keep_copy=foreign)
         journal.clear()
-        changes = freeze(contract)
+        changes = freeze(contract, just_recorded=True)
     return Recording(run.name, len(rows), len(pending), ledger.model, failures, changes, copy)
 
 

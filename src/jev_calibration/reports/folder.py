@@ -40,7 +40,8 @@ class ReportFolder:
             yield
         except OSError as error:
             raise CalibrationError(
-                f"cannot write reports here: {error.strerror}.", str(self.path)
+                f"cannot write reports here ({error.strerror}). Name a folder that can be written.",
+                str(self.path),
             ) from None
 
 

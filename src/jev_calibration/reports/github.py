@@ -20,11 +20,11 @@ def step_summary() -> Path | None:
     return Path(path) if path else None
 
 
-def annotation(contract: Path, line: int, message: str) -> str:
+def annotation(contract: Path, line: int, message: str, level: str = "error") -> str:
     """A workflow command that marks a line of the contract."""
     file = Path(os.path.relpath(contract, os.environ.get("GITHUB_WORKSPACE") or ".")).as_posix()
     place = _escaped(file).replace(":", "%3A").replace(",", "%2C")
-    return f"::error file={place},line={line},title=Jev calibration::{_escaped(message)}"
+    return f"::{level} file={place},line={line},title=Jev calibration::{_escaped(message)}"
 
 
 def _escaped(text: str) -> str:

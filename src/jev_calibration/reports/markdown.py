@@ -46,8 +46,11 @@ def _judged(digest: Digest) -> Iterator[str]:
     yield digest.failures_left_out
     if figures := wording.figures_text(result):
         yield f"{prose(figures)}. {digest.unsettled}".rstrip()
+    first_naming: dict[tuple[str, ...], str] = {}
     for failure in digest.failures:
-        yield _folded(f"Why {_tag(failure.name)} failed", _evidence(digest, failure))
+        ids = (str(len(failure.check.offenders)), *(case.id for case in failure.cases))
+        first = first_naming.setdefault(ids, failure.name) if failure.cases else failure.name
+        yield _folded(f"Why {_tag(failure.name)} failed", _evidence(digest, failure, first))
     yield _folded("All checks", _excerpt(digest.checks))
     yield _folded("Baseline", [_facts(digest.baseline), *_excerpt(digest.changes)])
     yield _folded("Bins and thresholds", _calibration(digest))
@@ -64,11 +67,15 @@ def _headline(failure: Failure) -> str:
     return "\n".join(lines)
 
 
-def _evidence(digest: Digest, failure: Failure) -> Iterator[str]:
+def _evidence(digest: Digest, failure: Failure, first: str) -> Iterator[str]:
+    """`first` is the first check whose table of cases is this one's."""
     if failure.details:
         yield fenced(failure.details, "diff")
     yield from _excerpt(failure.values)
     yield from _excerpt(failure.bins)
+    if first != failure.name:
+        yield f"The first cases are those under {code(first)}."
+        return
     cases = wording.cases_table(failure.cases)
     yield from _excerpt(digest.room.excerpt(cases, "case", len(failure.check.offenders)))
 

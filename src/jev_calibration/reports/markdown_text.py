@@ -6,8 +6,10 @@ those after parsing. It leaves code alone, so all but plain words and figures go
 
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from jev_calibration.reports.wording import Table
+if TYPE_CHECKING:
+    from jev_calibration.reports.wording import Table
 
 _NUMBER = r"[-+×]?\d{1,3}(?:,\d{3})*(?:\.\d+)?%?"
 # Seven hexadecimal letters could be taken for a commit.
@@ -43,7 +45,7 @@ def fenced(lines: Sequence[str], language: str) -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def table(source: Table) -> str:
+def table(source: "Table") -> str:
     """A column is all code if any of its cells must be, so that it looks even."""
     columns = [_column(cells) for cells in zip(*source.rows, strict=True)]
     rule = ["--:" if side == ">" else ":--" for side in source.align]

@@ -132,7 +132,7 @@ def diagnosis_notes(result: Result) -> dict[str, str]:
         pairs = (
             f"{each.answer} → {each.expected} ×{each.count:,}" for each in diagnosis.confusions[:5]
         )
-        notes["confusions"] = f"{', '.join(pairs)} (answer → gold, {among})"
+        notes["confusions"] = f"answer → gold, {among}: {', '.join(pairs)}"
     if other := diagnosis.other_signal:
         notes["other signal"] = f"ECE is {figure(other.ece)} on {other.signal}"
     if result.population.unlabelled and diagnosis.labelled:
@@ -184,7 +184,7 @@ def checks_table(checks: Sequence[Check]) -> Table:
                 needs,
             ]
         )
-    needs = "settles at" if any(check.cases_needed for check in checks) else ""
+    needs = "needs cases" if any(check.cases_needed for check in checks) else ""
     return Table(["", "check", "value", "limit", "evidence", needs], rows, "<<><<<")
 
 

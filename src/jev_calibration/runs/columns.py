@@ -36,9 +36,9 @@ class Category(Struct, frozen=True):
     def name(self, row: int) -> str | None:
         return None if (code := self.codes[row]) == MISSING else self.names[code]
 
-    def translate(self, codes: Sequence[int] | Ints, missing: int = MISSING) -> Ints:
+    def translate(self, codes: Sequence[int], missing: int = MISSING) -> Ints:
         """Replace each name by its entry in `codes`."""
-        return np.append(codes, missing).astype(np.int32)[self.codes]
+        return np.array([*codes, missing], np.int32)[self.codes]
 
     def among(self, test: Callable[[str], bool]) -> Flags:
         return np.array([*map(test, self.names), False])[self.codes]

@@ -45,7 +45,10 @@ def find_files(pattern: str, folder: Folder) -> list[File]:
         paths = [folder.path / match for match in sorted(matches)]
         files = [File(each, folder.name_of(each)) for each in paths if each.is_file()]
     if not files:
-        problem = "no file matches, so there are 0 cases. Create it, or correct the path"
+        problem = (
+            "no file matches, so there are 0 cases. Write it (for a run, see `jev-calibration "
+            "record`), or correct the path"
+        )
         raise RunError(f"{problem}, which starts at the contract's folder.", folder.name_of(path))
     return files
 

@@ -153,7 +153,7 @@ class Joined:
         labelled = theirs.translate(
             [places.get(split_key(name), len(places)) for name in theirs.names]
         )
-        labelled = np.append(labelled, MISSING)[self.label_rows]
+        labelled = np.append(labelled, np.int32(MISSING))[self.label_rows]
         return np.flatnonzero((labelled != MISSING) & (labelled != self.split.codes))
 
     def _in_leaking_groups(self) -> Ints:

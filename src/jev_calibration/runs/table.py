@@ -122,7 +122,7 @@ def _offsets(rows: list[list[str]], lines: int) -> Ints:
         return np.arange(lines)
     texts = (",".join(row).replace("\r\n", "\n") for row in rows)
     heights: Ints = np.array([1 + text.count("\n") + text.count("\r") for text in texts])
-    return np.append(0, np.cumsum(heights[:-1]))
+    return np.concatenate([[0], np.cumsum(heights[:-1])])
 
 
 def _whole_rows(
