@@ -121,6 +121,14 @@ def test_wording_keeps_its_structure():
         ({"run": "*.jsonl"}, 4, "quote text"),
         ({"slices": "{by: {field: expected, gates: {ece: {max: 0.1}}}}"}, 6, "only `accuracy`"),
         ({"slices": "{by: {field: x, gates: {}}}"}, 6, "at least one gate"),
+        (
+            {
+                "run": "{path: x, labels: {path: y, expected: team}}",
+                "slices": "{by: {field: team, gates: {ece: {max: 0.1}}}}",
+            },
+            6,
+            "only `accuracy`",
+        ),
         ({"regression": "{}"}, 6, "names no figure"),
         ({"regression": "{coverage: 0}"}, 6, "needs an `automation`"),
         ({"provider:\xa0x\nsplit": "dev"}, 7, "no-break spaces"),

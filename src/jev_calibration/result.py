@@ -179,7 +179,7 @@ class Result:
         fields = [
             Field(each.field, each.window) for each in self.contract.slices if each.name == name
         ]
-        path = canonical_field(name, self.contract.run.fields)
+        path = canonical_field(name, self.contract.run)
         if not fields:
             fields = (
                 [Field(path)]

@@ -17,7 +17,6 @@ from jev_calibration.contract.sections import (
     Baseline,
     ContractFile,
     Dataset,
-    Fields,
     Labels,
     Name,
     RunSource,
@@ -170,7 +169,7 @@ class _Loader:
             raise self._error(problem, "slices", name)
         if not section.gates:
             raise self._error(f"slice {name} needs at least one gate.", "slices", name, "gates")
-        field = canonical_field(section.field, run.fields)
+        field = canonical_field(section.field, run)
         if section.window and field in ("answer", "expected"):
             raise self._error("`window` needs a field that holds a time.", "slices", name, "window")
         decide = section.decide or self.written.decide
@@ -191,10 +190,11 @@ class _Loader:
         return ContractError(problem, self.file, self.document.line_of(*keys))
 
 
-def canonical_field(field: str, mapped: Fields) -> str:
+def canonical_field(field: str, run: RunSource) -> str:
     """The answer and the gold label have several spellings, and mean the same in each."""
-    if field in _ANSWER_FIELDS or field in (mapped.choice, mapped.level):
+    if field in _ANSWER_FIELDS or field in (run.fields.choice, run.fields.level):
         return "answer"
-    if field.split(".")[0] == "expected" or field == mapped.expected:
+    gold = run.labels.expected if isinstance(run.labels, Labels) else run.fields.expected
+    if field.split(".")[0] == "expected" or field == gold:
         return "expected"
     return field

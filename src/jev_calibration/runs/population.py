@@ -37,10 +37,11 @@ def read_run(contract: Contract, readers: Mapping[str, RowReader] | None = None)
     sliced = [field for field in sliced if field.path not in ("answer", "expected")]
     joined = Joined(contract, known, sliced)
 
-    def read_fields(fields: Sequence[Field]) -> dict[Field, Category]:
-        return _fields(Joined(contract, known, fields), fields)
+    def read_fields(more: Sequence[Field]) -> dict[Field, Category]:
+        return _fields(Joined(contract, known, more), more)
 
-    for field, values in _fields(joined, sliced).items():
+    fields = _fields(joined, sliced)
+    for field, values in fields.items():
         if len(joined) and not values.names:
             advice = f"a slice is by {quoted(field.path)}, which no row has."
             joined.source.require([], joined.layout.paths("id"), advice)
@@ -75,7 +76,7 @@ def read_run(contract: Contract, readers: Mapping[str, RowReader] | None = None)
         contract_versions=joined.column(Field("contract_version"))[gated],
         dataset_versions=joined.column(Field("dataset_version"))[gated].present(),
         read_fields=read_fields,
-        fields=_fields(joined, sliced),
+        fields=fields,
     )
 
 
