@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import block, choice, judge, numbered, summary, write_contract
+from support import block, choice, judge, numbered, summary, write_contract, write_rows
 
 from jev_calibration import CalibrationError, evaluate
 
@@ -134,6 +134,15 @@ def test_wide_distributions_read_as_narrow_ones_do():
 def test_labels_that_keep_appearing_are_all_read():
     rows = [choice(0.9) | {"expected": f"label {place // 3000}"} for place in range(30_000)]
     assert len({case.expected for case in judge(rows).run}) == 10
+
+
+def test_ids_of_any_text_survive_a_join():
+    ids = ["é", "a\0b", "a", "😀 x", "b"]
+    write_rows("gold.jsonl", [{"id": id, "expected": "b"} for id in reversed(ids)])
+    result = judge(
+        [choice(0.9, id=id) for id in ids], run={"path": "demo.jsonl", "labels": "gold.jsonl"}
+    )
+    assert result.top_bin_errors == ["a", "a\\x00b", "b", "é", "😀 x"]
 
 
 def test_a_name_with_brackets_is_not_a_pattern():

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 Ints = NDArray[np.signedinteger[Any]]
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
-Texts = NDArray[Any]
 
 ONE = 10**9
 """A score of 1. Scores are rounded once to billionths, so edges, ties and limits are exact."""

@@ -20,7 +20,7 @@ class _Ranked(Struct, frozen=True):
         if most < len(rows):
             leading = rank <= np.partition(rank, most)[most]
             rows, rank = rows[leading], rank[leading]
-        ids = self.run.ids.text[rows].tolist()
+        ids = self.run.ids[rows].texts()
         by_id = np.array(sorted(range(len(ids)), key=ids.__getitem__), np.int64)
         return rows[by_id[np.argsort(rank[by_id], kind="stable")][:most]]
 
@@ -49,7 +49,7 @@ class Offenders(Struct, frozen=True):
     def ids(self, most: int | None = None) -> list[str]:
         ids = [case.id for case in self.listed[:most]]
         for run, rows in self._ordered(most):
-            ids += run.ids.text[rows].tolist()
+            ids += run.ids[rows].texts()
         return ids
 
     def _ordered(self, most: int | None) -> Iterable[tuple[Run, Ints]]:

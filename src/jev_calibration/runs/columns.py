@@ -1,10 +1,12 @@
 """Turns columns of raw values into compact arrays."""
 
 import re
+import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Real
+from operator import itemgetter
 from types import NoneType
 from typing import Any
 
@@ -87,7 +89,7 @@ class CategoryBuilder:
             raise self._first_fault(values) from None
         if len(table) == 1:
             return np.broadcast_to(np.int32(*table.values()), rows)
-        return np.fromiter(map(table.__getitem__, values), np.int32, rows)
+        return np.frombuffer(struct.pack(f"{rows}i", *itemgetter(*values)(table)), np.int32)
 
     def add(self, values: Column | None, rows: int) -> Ints:
         self._parts.append(self.encode(values, rows))

@@ -6,6 +6,7 @@ import gzip
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader
 from pathlib import Path
 
 import numpy as np
@@ -68,13 +69,26 @@ def byte_blocks(file: File, size: int = _BLOCK_BYTES) -> Iterator[bytes]:
     with reading(file.name), file.path.open("rb") as raw:
         stream = gzip.GzipFile(fileobj=raw) if file.compressed else raw
         total = 0
-        while block := stream.read(size if total else _FIRST_BLOCK_BYTES):
-            block += stream.readline(limits.ROW_BYTES + 1)
+        # Once glibc has freed a buffer this large it keeps smaller ones for reuse. Otherwise it
+        # hands every block's pages back to the system, and a tenth of the time goes to page faults.
+        bytes(4 * size)
+        while block := _next_block(stream, size if total else _FIRST_BLOCK_BYTES):
             total += len(block)
             if total > max(limits.GZIP_FREE_BYTES, limits.GZIP_EXPANSION * raw.tell()):
                 problem = f"expands over {limits.GZIP_EXPANSION} times, the limit for gzip."
                 raise RunError(f"{problem} If it is a real run, unpack it.", file.name)
             yield block
+
+
+def _next_block(stream: BufferedReader | gzip.GzipFile, size: int) -> bytes:
+    if isinstance(stream, gzip.GzipFile):
+        return stream.read(size) + stream.readline(limits.ROW_BYTES + 1)
+    # Looking ahead for the line's end saves copying every block to append it.
+    start = stream.tell()
+    stream.seek(start + size)
+    size += len(stream.readline(limits.ROW_BYTES + 1))
+    stream.seek(start)
+    return stream.read(size)
 
 
 def line_blocks(file: File) -> Iterator[tuple[int, int, bytes]]:

@@ -1,38 +1,64 @@
 """Case ids, kept compactly and matched by hash. Every match is confirmed on the text."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import Flags, Ints, Texts
+from jev_calibration.arrays import Flags, Ints
 from jev_calibration.runs.batch import Column, RowError
 from jev_calibration.runs.columns import MISSING, joined
 from jev_calibration.text import as_text
 
-_TEXT = np.dtypes.StringDType()
-_STRIDE = 2**16
+_STRIDE = 2**14
 
 
 class Ids(Struct, frozen=True):
-    text: Texts
+    """Each id is a span of one UTF-8 text, since millions of strings cost time and memory."""
+
+    data: bytes
+    starts: Ints
+    sizes: Ints
     hashes: Ints
 
     @classmethod
-    def of(cls, ids: list[str]) -> "Ids":
-        return cls(np.array(ids, _TEXT), np.fromiter(map(hash, ids), np.int64, len(ids)))
+    def of(cls, ids: Sequence[str]) -> "Ids":
+        data = "\0".join(ids).encode() + b"\0"
+        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)[: len(ids)]
+        sizes = (np.diff(ends, prepend=-1) - 1).astype(np.int32)
+        return cls(data, ends - sizes, sizes, np.fromiter(map(hash, ids), np.int64, len(ids)))
 
     @classmethod
     def joined(cls, parts: list["Ids"]) -> "Ids":
-        texts, hashes = [part.text for part in parts], [part.hashes for part in parts]
+        """Concatenate the parts, and let go of them."""
+        offsets = np.cumsum([0, *(len(part.data) for part in parts)])
+        data = b"".join(part.data for part in parts)
+        starts = joined(
+            [part.starts + at for part, at in zip(parts, offsets, strict=False)], np.int64
+        )
+        sizes, hashes = [part.sizes for part in parts], [part.hashes for part in parts]
         parts.clear()
-        return cls(joined(texts, _TEXT), joined(hashes, np.int64))
+        return cls(data, starts, joined(sizes, np.int32), joined(hashes, np.int64))
 
     def __len__(self) -> int:
         return len(self.hashes)
 
     def __getitem__(self, rows: Ints | Flags | slice) -> "Ids":
-        return Ids(self.text[rows], self.hashes[rows])
+        return Ids(self.data, self.starts[rows], self.sizes[rows], self.hashes[rows])
+
+    def text(self, row: int) -> str:
+        return self.data[self.starts[row] : self.starts[row] + self.sizes[row]].decode()
+
+    def texts(self) -> list[str]:
+        return self._packed().tobytes().decode().split("\0")[:-1]
+
+    def _packed(self) -> Ints:
+        """The ids' bytes in their order here, each with the zero that ends it."""
+        spans = self.sizes + 1
+        shifts = np.repeat(self.starts - (np.cumsum(spans) - spans), spans)
+        packed: Ints = np.frombuffer(self.data, np.int8)[shifts + np.arange(len(shifts))]
+        return packed
 
     def repeats(self) -> list[list[int]]:
         """The rows of each id that occurs more than once."""
@@ -42,7 +68,7 @@ class Ids(Struct, frozen=True):
             return []
         rows = defaultdict(list)
         suspects = np.flatnonzero(np.isin(self.hashes, twice))
-        for row, text in zip(suspects.tolist(), self.text[suspects].tolist(), strict=True):
+        for row, text in zip(suspects.tolist(), self[suspects].texts(), strict=True):
             rows[text].append(row)
         return [each for each in rows.values() if len(each) > 1]
 
@@ -50,7 +76,7 @@ class Ids(Struct, frozen=True):
         """For each id here, its row in `other`, whose ids are unique, or MISSING."""
         if not len(other):
             return np.full(len(self), MISSING)
-        if np.array_equal(self.hashes, other.hashes) and (self.text == other.text).all():
+        if self.data == other.data and np.array_equal(self.starts, other.starts):
             return np.arange(len(self))
         theirs, ours = np.argsort(other.hashes), np.argsort(self.hashes)
         places = np.searchsorted(other.hashes[theirs], self.hashes[ours]).clip(max=len(other) - 1)
@@ -58,17 +84,18 @@ class Ids(Struct, frozen=True):
         found[ours] = theirs[places]
         found[other.hashes[found] != self.hashes] = MISSING
         for start in range(0, len(self), _STRIDE):
-            part = slice(start, start + _STRIDE)
-            collided = (other.text[found[part]] != self.text[part]) & (found[part] != MISSING)
-            for row in start + np.flatnonzero(collided):
-                found[row] = next(iter(np.flatnonzero(other.text == self.text[row])), MISSING)
+            rows = start + np.flatnonzero(found[start : start + _STRIDE] != MISSING)
+            if not np.array_equal(self[rows]._packed(), other[found[rows]]._packed()):
+                # Two ids share a hash, which is too rare to be worth a fast remedy.
+                known = {text: row for row, text in enumerate(other.texts())}
+                return np.array([known.get(text, MISSING) for text in self.texts()])
         return found
 
 
 def id_texts(values: Column | None) -> list[str]:
     try:
         texts: list[str] = list(map(str.strip, values or [None]))  # type: ignore[arg-type]
-        if all(texts) and "".join(texts).isascii():
+        if all(texts) and (whole := "".join(texts)).isascii() and "\0" not in whole:
             return texts
     except TypeError:
         if values and set(map(type, values)) == {int}:
@@ -84,4 +111,4 @@ def _id_text(row: int, value: object) -> str:
             "this row has no id that is text or a number. Give it one, leave out rows that are "
             "not cases with `where`, or number the rows with `fields: {id: $position}`.",
         )
-    return text
+    return text.replace("\0", "\\x00")

@@ -135,7 +135,7 @@ class Joined:
             notes.setdefault(row, "the run and the labels file put it in different splits")
         for row in self._in_leaking_groups().tolist():
             notes.setdefault(row, f"its group {quoted(self.group.name(row))} is in several splits")
-        leaks = {self.ids.text[row]: row for row in reversed(notes)}
+        leaks = {self.ids.text(row): row for row in reversed(notes)}
         return [
             Case(id, "leaked", None, None, None, False, False, self.origin.of(row), notes[row])
             for id, row in sorted(leaks.items())

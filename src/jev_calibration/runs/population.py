@@ -90,9 +90,8 @@ def _groups(group: Category, ids: Ids) -> Ints | None:
     if alone is None or len(alone) == len(ids):
         return None
     codes = group.codes.copy()
-    codes[alone[np.argsort(ids.text[alone], kind="stable")]] = len(group.names) + np.arange(
-        len(alone)
-    )
+    by_id = [row for _, row in sorted(zip(ids[alone].texts(), alone.tolist(), strict=True))]
+    codes[by_id] = len(group.names) + np.arange(len(alone))
     return codes
 
 

@@ -102,7 +102,7 @@ class Run(Struct, frozen=True, kw_only=True):
     def case(self, row: int) -> Case:
         score = int(self.score[row])
         return Case(
-            self.ids.text[row],
+            self.ids.text(row),
             Kind(self.kind[row]).name,
             None if score == MISSING else score / ONE,
             self.answer.name(row),

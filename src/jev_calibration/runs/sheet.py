@@ -62,7 +62,7 @@ class Sheet(Struct, frozen=True):
         return self.columns[Field(path)]
 
     def error(self, row: int, problem: str) -> RunError:
-        problem = f"case {quoted(self.ids.text[row])}: {problem}"
+        problem = f"case {quoted(self.ids.text(row))}: {problem}"
         return RunError(problem, self.origin.file.name(row), int(self.origin.line[row]))
 
 
