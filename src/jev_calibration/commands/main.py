@@ -22,6 +22,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:
+        return 141
 
 
 def say(*lines: str) -> None:
