@@ -34,6 +34,14 @@ def block(score, cases, right, **more):
     return [choice(score, place < right, **more) for place in range(cases)]
 
 
+def answered(score, cases, right):
+    """Gold is always `a`, so that only the answers differ between runs."""
+    return [
+        {"expected": "a", "actual": {"choice": "ab"[place >= right], "confidence": score}}
+        for place in range(cases)
+    ]
+
+
 def noul_block(score, cases, yes, **more):
     return [noul(score, place < yes, **more) for place in range(cases)]
 

@@ -1,19 +1,11 @@
 """Which cases are paired with a baseline, and when the pairs can be judged."""
 
 import pytest
-from support import choice, failed, judge, numbered, write_rows
+from support import answered, choice, failed, judge, numbered, write_rows
 
 from jev_calibration.checks.comparison import Comparison
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-
-def answered(score, cases, right):
-    """Gold is always `a`, so that only the answers differ between runs."""
-    return [
-        {"expected": "a", "actual": {"choice": "ab"[place >= right], "confidence": score}}
-        for place in range(cases)
-    ]
 
 
 def compare(before, after, **keys):

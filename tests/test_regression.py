@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 from scipy import stats
-from support import commit, failed, git, judge, noul, numbered, write_contract, write_rows
+from support import answered, commit, failed, git, judge, noul, numbered, write_contract, write_rows
 
 from jev_calibration import CalibrationError, evaluate
 from jev_calibration.commands.main import main
@@ -17,14 +17,6 @@ AUTOMATION = {"threshold": 0.85}
 EVERY = dict.fromkeys(
     ("accuracy", "overconfidence", "brier", "automation_error", "ece", "coverage"), 0
 )
-
-
-def answered(score, cases, right):
-    """Gold is always `a`, so that only the answers differ between runs."""
-    return [
-        {"expected": "a", "actual": {"choice": "ab"[place >= right], "confidence": score}}
-        for place in range(cases)
-    ]
 
 
 def compare(before, after, **keys):
