@@ -216,6 +216,27 @@ def test_a_contract_behind_a_link_is_gated(project, tmp_path):
     project.runpytest(FLAG).assert_outcomes(passed=9, failed=2)
 
 
+def test_a_link_to_a_contract_is_not_taken_for_the_same_contract(project):
+    contract = write_contract(project.path / "a", calibrated())
+    link = project.path / "calibration/demo.jev.yaml"
+    link.unlink()
+    link.symlink_to(contract)
+    result = project.runpytest(FLAG)
+    assert result.ret != pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(["*the name 'demo' is taken by*"])
+
+
+def test_lf_does_not_pass_over_a_broken_contract(project, gate):
+    write_contract(project.path / "calibration", calibrated())
+    project.makepyfile(**{"tests/test_app": "def test_app(): assert 1 + 1 == 3"})
+    gate()
+    project.makepyfile(**{"tests/test_app": "def test_app(): assert 2 * 1 == 1 + 1"})
+    (project.path / "calibration/new.jev.yaml").write_text("{")
+    result = gate("--lf")
+    assert result.ret != pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(["*new.jev.yaml:*this is not valid YAML*"])
+
+
 def test_a_conftest_hides_no_contract(project):
     write_contract(project.path, calibrated(), stem="second")
     project.makeconftest("collect_ignore_glob = ['calibration*']")

@@ -145,6 +145,13 @@ def test_ids_of_any_text_survive_a_join():
     assert result.top_bin_errors == ["a", "a\\x00b", "b", "é", "😀 x"]
 
 
+def test_a_shard_that_is_a_dangling_link_is_not_left_out():
+    write_rows("shards/a.jsonl", numbered(block(0.9, 40, 36)))
+    Path("shards/b.jsonl").symlink_to("not-fetched.jsonl")
+    with pytest.raises(CalibrationError, match=r"shards/b\.jsonl: cannot be read"):
+        judge(None, run="shards/*.jsonl")
+
+
 def test_a_name_with_brackets_is_not_a_pattern():
     write_contract("files [2]", [choice(0.9)], run="run [1].jsonl")
     Path("files [2]/demo.jsonl").rename("files [2]/run [1].jsonl")

@@ -12,6 +12,11 @@ def is_contract(name: str) -> bool:
     return name.lower().endswith((".jev.yaml", ".jev.yml"))
 
 
+def identity(contract: Path) -> Path:
+    """A link to a contract is another contract, since its paths start at the link's own folder."""
+    return contract.parent.resolve() / contract.name
+
+
 def find_contracts(start: Path, skipped: Sequence[str]) -> Iterator[Path]:
     """The contracts at or under `start`, outside folders that match `skipped` and environments."""
     if is_contract(start.name) and start.is_file():

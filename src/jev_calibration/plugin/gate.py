@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Generator
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from jev_calibration.discovery import is_contract
+from jev_calibration.discovery import identity, is_contract
 from jev_calibration.errors import CalibrationError
 from jev_calibration.plugin.entry import named_contracts
 from jev_calibration.plugin.items import CheckItem, ContractFile, NothingChecked
@@ -37,9 +36,9 @@ class Gate:
             # pytest 8 loses a folder's tests if a file in it is an argument too.
             folders = [(start / each).resolve() for each in config.args if "::" not in each]
             config.args += [
-                str(path) for path in paths if not any(map(path.is_relative_to, folders))
+                str(path) for path in paths if not any(map(identity(path).is_relative_to, folders))
             ]
-        self._paths = {path.resolve(): path for path in paths}
+        self._paths = {identity(path): path for path in paths}
         if hasattr(config, "workerinput"):
             return
         publisher = Publisher(self.project, paths)
@@ -52,8 +51,8 @@ class Gate:
             raise pytest.UsageError(inert(f"--jev-calibration: {error}")) from None
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> ContractFile | None:
-        if is_contract(file_path.name) and file_path.resolve() in self._paths:
-            self._collected.add(file_path.resolve())
+        if is_contract(file_path.name) and identity(file_path) in self._paths:
+            self._collected.add(identity(file_path))
             return ContractFile.from_parent(parent, path=file_path)
         return None
 
@@ -62,9 +61,8 @@ class Gate:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if isinstance(collector, ContractFile) and collector.unjudged:
-            contract = parcel_of(collector.unjudged, self.config)
-            setattr(report, PARCEL, {"contract": contract, "line": collector.line})
+        if isinstance(collector, ContractFile):
+            self._attach_error(collector, report)
         return report
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
@@ -77,15 +75,14 @@ class Gate:
                 items += session.genitems(ContractFile.from_parent(session, path=path))
         # pytest 8 collects a named contract twice if its folder is named too.
         items[:] = {
-            (item.path.resolve(), item.name) if isinstance(item, CheckItem) else id(item): item
+            (identity(item.path), item.name) if isinstance(item, CheckItem) else id(item): item
             for item in items
         }.values()
         yield
         if self._only_last_failed and not any(isinstance(item, CheckItem) for item in items):
             # No check failed last time. Running them all again is kinder than failing for it.
             for path in self._paths.values():
-                with suppress(pytest.Collector.CollectError):
-                    items += ContractFile.from_parent(session, path=path).collect()
+                items += self._collect_despite_lf(ContractFile.from_parent(session, path=path))
         for item in items:
             if isinstance(item, CheckItem):
                 self._leads.setdefault(item.path, item)
@@ -95,6 +92,21 @@ class Gate:
                     session, name="jev-calibration", nodeid="jev-calibration"
                 )
             )
+
+    def _collect_despite_lf(self, file: ContractFile) -> list[CheckItem]:
+        """pytest's own collection would skip the file again, so its error is reported by hand."""
+        try:
+            return list(file.collect())
+        except file.CollectError as error:
+            report = pytest.CollectReport(file.nodeid, "failed", str(error), [])
+            self._attach_error(file, report)
+            self.config.hook.pytest_collectreport(report=report)
+            return []
+
+    def _attach_error(self, file: ContractFile, report: pytest.CollectReport) -> None:
+        if file.unjudged:
+            contract = parcel_of(file.unjudged, self.config)
+            setattr(report, PARCEL, {"contract": contract, "line": file.line})
 
     @property
     def _only_last_failed(self) -> bool:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import pytest
 
-from jev_calibration.discovery import find_contracts
+from jev_calibration.discovery import find_contracts, identity
 from jev_calibration.errors import CalibrationError, ContractError, listing, quoted, suggestion
 from jev_calibration.text import inert
 
@@ -35,12 +35,12 @@ class Project:
     @cached_property
     def paths(self) -> list[Path]:
         skipped = self.config.getini("norecursedirs")
-        found = {place: list(find_contracts(place.resolve(), skipped)) for place in self.places}
+        found = {place: list(find_contracts(place, skipped)) for place in self.places}
         if len(found) > 1 and (empty := [place for place, paths in found.items() if not paths]):
             raise pytest.UsageError(
                 f"jev_calibration_paths names {empty[0]}, which has no contract."
             )
-        return list({path.resolve(): path for paths in found.values() for path in paths}.values())
+        return list({identity(path): path for paths in found.values() for path in paths}.values())
 
     @cached_property
     def ref(self) -> "Ref | None":
@@ -56,7 +56,7 @@ class Project:
         return [metric for metrics in added for metric in metrics]
 
     def contract(self, path: Path) -> "Contract":
-        return _once(self._contracts, path.resolve(), lambda: self._load(path))
+        return _once(self._contracts, identity(path), lambda: self._load(path))
 
     def _load(self, path: Path) -> "Contract":
         from jev_calibration.evaluation import load_contract

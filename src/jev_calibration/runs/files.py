@@ -44,7 +44,7 @@ def find_files(pattern: str, folder: Folder) -> list[File]:
             else glob.glob(pattern, root_dir=folder.path, recursive=True)
         )
         paths = [folder.path / match for match in sorted(matches)]
-        files = [File(each, folder.name_of(each)) for each in paths if each.is_file()]
+        files = [File(each, folder.name_of(each)) for each in paths if not each.is_dir()]
     if not files:
         problem = (
             "no file matches, so there are 0 cases. Write it (for a run, see `jev-calibration "
