@@ -74,7 +74,7 @@ def test_a_distribution_spread_over_columns():
             json.dumps(numbered([choice(0.9), choice(7)]), indent=1),
             "run.json:11: case 'c001'",
         ),
-        ("run.jsonl.gz", gzip.compress(b'{"id": 1}\n' * 9)[:-6], "not a whole gzip"),
+        ("run.jsonl.gz", gzip.compress(b'{"id": 1}\n' * 9, mtime=0)[:-6], "not a whole gzip"),
         ("run.parquet", "PAR1", "not a whole Parquet"),
         ("run.xlsx", "PK", "Use one of .jsonl"),
     ],
