@@ -208,7 +208,7 @@ def thresholds(primitive, spread, cases, runs):
     for run in range(runs):
         name = list(TRUTHS)[run % len(TRUTHS)]
         tally = judge(Draw(rng, primitive, spread, name, cases).rows()).sample.tally
-        ends = [tally[tally.score >= 5e8], tally[tally.score < 5e8]] if tally.noul else [tally]
+        ends = [tally[tally.asserted], tally[~tally.asserted]] if primitive == "noul" else [tally]
         found = [lowest_threshold(end, 0.1, 0.05 / len(ends)) for end in ends]
         everyone = truths[name]
         errors = [

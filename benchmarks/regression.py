@@ -50,7 +50,7 @@ def blocked(change, cases, runs):
         # Mending underconfidence automates more cases, which rightly raises automation error.
         mended = change.startswith("baseline")
         blocks.append(not (result.checks["regression.overconfidence"] if mended else result).passed)
-        before = sum(each.count * abs(each.gap) for each in result.comparison.baseline_bins) / cases
+        before = sum(each.count * abs(each.gap) for each in result.comparison.pairs.bins[0]) / cases
         rises.append(float(result.sample.ece.value) - before)
     return np.mean(blocks), np.array(rises)
 

@@ -1,4 +1,6 @@
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,7 +22,7 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 import numpy.ma  # noqa: E402
 import numpy.random  # noqa: E402, F401
 
-import jev_calibration.evaluation  # noqa: E402, F401
+import jev_calibration.api  # noqa: E402, F401
 
 
 @pytest.fixture(autouse=True)
@@ -45,3 +47,11 @@ def folder(tmp_path, monkeypatch):
     """An empty current folder."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.fixture
+def example(pytester):
+    """A copy of the example project."""
+    source, caches = Path(__file__).parents[1] / "example_project", shutil.ignore_patterns("__py*")
+    shutil.copytree(source, pytester.path, dirs_exist_ok=True, ignore=caches)
+    return pytester

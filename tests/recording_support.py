@@ -11,8 +11,8 @@ from fake_jev import FakeJev, choice_answer
 from support import write_contract, write_rows
 
 from jev_calibration import evaluate
-from jev_calibration.commands.main import main
-from jev_calibration.recording import calls
+from jev_calibration.cli.main import main
+from jev_calibration.cli.record import calls
 
 MODEL = "jev-1.14.0"
 QUESTION = {"type": "choice", "instructions": "Which desk?", "criteria": ["a", "b"]}
@@ -58,7 +58,7 @@ def recorder(*options, before=""):
     """`record` in a process of its own, which first runs the code `before`."""
     code = f"""
 import sys
-from jev_calibration.commands.main import main
+from jev_calibration.cli.main import main
 {before}
 sys.exit(main())
 """

@@ -1,13 +1,15 @@
 """Results that the tests of the HTML and Markdown reports share."""
 
-from support import block, calibrated, choice, failed, judge, write_contract
+import json
+
+from support import block, calibrated, choice, commit, failed, judge, write_contract
 
 from jev_calibration import evaluate, load_contract
-from jev_calibration.checks.comparison import Earlier
-from jev_calibration.checks.table import metric_table
-from jev_calibration.evaluation import judge_run
-from jev_calibration.freezing import freeze
-from jev_calibration.runs.population import read_run
+from jev_calibration.history.freezing import freeze
+from jev_calibration.reports.build import build_report, unjudged_report
+from jev_calibration.reports.html import render_html
+from jev_calibration.reports.markdown import render_markdown
+from jev_calibration.reports.model import ContractEntry, Report
 
 MARKUP = (
     "<script>alert(1)</script>",
@@ -21,6 +23,36 @@ MARKUP = (
 )
 
 
+def report_of(result):
+    """By way of its JSON, so that every test of a renderer shows that the JSON is enough."""
+    report = result if isinstance(result, Report) else build_report(result)
+    return Report.decode(report.encode())
+
+
+def json_of(result):
+    return json.loads(report_of(result).encode())
+
+
+def without_places(result):
+    """The JSON report less its cases in full, whose files and lines differ between copies."""
+    report = json_of(result)
+    for check in report["checks"]:
+        del check["cases"]
+    return report
+
+
+def html_of(result):
+    return render_html(report_of(result))
+
+
+def markdown_of(result):
+    return render_markdown(report_of(result))
+
+
+def unjudged(name, file, error):
+    return unjudged_report(ContractEntry(file, name), error)
+
+
 def holding(text):
     """A failure with `text` as an id, a label, a slice value, a model and an error."""
     answer = {"type": "choice", "choice": text, "confidence": 0.99}
@@ -32,14 +64,12 @@ def holding(text):
 def loosened():
     """A pass, with its limit raised, c000 broken, c029 fixed and the gold of c030 changed."""
     rows = calibrated()
-    before = load_contract(write_contract("before", rows))
+    write_contract(".", rows)
+    commit()
     for place in (0, 29):
         rows[place]["actual"]["choice"] = "b"
     rows[30]["expected"] = "b"
-    now = load_contract(write_contract(".", rows, gates={"ece": {"max": 0.2}}))
-    return judge_run(
-        now, read_run(now), metric_table(()), Earlier("main", before, read_run(before))
-    )
+    return evaluate(write_contract(".", rows, gates={"ece": {"max": 0.2}}), baseline="main")
 
 
 def reworded(instructions):

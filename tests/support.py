@@ -4,10 +4,14 @@ import json
 import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
+from scipy import stats
 
 from jev_calibration import CalibrationError, evaluate
+from jev_calibration.metrics.registry import registry
+from jev_calibration.stats.tally import Design, Tally
 
 TEN_BINS = {"method": "equal_width", "count": 10}
 CHOICE = {"type": "choice", "criteria": ["a", "b"]}
@@ -95,6 +99,37 @@ def write_contract(folder, rows=None, stem="demo", **keys):
 def judge(rows, **keys):
     """Evaluate rows under a contract written to the current folder."""
     return evaluate(write_contract(".", rows, **keys))
+
+
+def check(name, rows, limit, **keys):
+    return judge(rows, gates={name: {registry()[name].bound: limit}}, **keys).checks[name]
+
+
+def ids(*spans):
+    return [f"c{place:03}" for span in spans for place in range(*span)]
+
+
+def exact(hits, cases, alpha):
+    """SciPy's Clopper-Pearson bounds."""
+    return stats.binomtest(hits, cases).proportion_ci(1 - 2 * alpha)
+
+
+def compare(before, after, **keys):
+    write_rows("before.jsonl", numbered(before))
+    return judge(after, **{"baseline": "before.jsonl"} | keys)
+
+
+def tally_of(score, outcome, group=None, weight=None, yes_or_no=False):
+    score = (np.array(score) * 1e9).round().astype(int)
+    asserted = score >= 5e8 if yes_or_no else True
+    return Tally.of(score, np.array(outcome), False, Design.of(group, weight), asserted)
+
+
+def spread(blocks):
+    """The scores and outcomes of blocks of a score, its cases and its hits."""
+    score, cases, _ = zip(*blocks, strict=True)
+    outcome = np.concatenate([np.arange(size) < hits for _, size, hits in blocks])
+    return np.repeat(score, cases), outcome
 
 
 def summary(result):

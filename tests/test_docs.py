@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 import yaml
+from report_support import report_of
 from support import block, commit, write_contract, write_rows
 
 from jev_calibration import evaluate, load_contract
-from jev_calibration.checks.table import BUILT_IN
-from jev_calibration.commands.main import main
+from jev_calibration.cli.main import main
+from jev_calibration.metrics.registry import BUILT_IN
 from jev_calibration.reports.html import reliability_svg
 
 ROOT = Path(__file__).parents[1]
@@ -26,12 +27,6 @@ def text_of(page):
 
 def blocks(text, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
-
-
-@pytest.fixture
-def example(pytester):
-    shutil.copytree(ROOT / "example_project", pytester.path, dirs_exist_ok=True)
-    return pytester
 
 
 def run_commands(pytester, script):
@@ -124,7 +119,9 @@ def test_fixtures_hooks_and_the_api(example):
 
 
 def test_the_reference_names_every_gate():
-    assert all(f"`{metric.name}`" in text_of("docs/contract.md") for metric in BUILT_IN)
+    assert all(
+        f"`{metric.name}`" in text_of("docs/contract.md") for metric in BUILT_IN if metric.gated
+    )
 
 
 def test_the_readme_shows_the_real_failure(example):
@@ -136,7 +133,7 @@ def test_the_readme_shows_the_real_failure(example):
 
 def test_the_readme_shows_the_real_diagram(example):
     """Set UPDATE_DOCS=1 to draw it again."""
-    picture, drawn = ROOT / "docs/reliability.svg", reliability_svg(evaluate(CANDIDATE))
+    picture, drawn = ROOT / "docs/reliability.svg", reliability_svg(report_of(evaluate(CANDIDATE)))
     if os.environ.get("UPDATE_DOCS"):
         picture.write_text(drawn, encoding="utf-8")
     assert text_of(picture) == drawn

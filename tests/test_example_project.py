@@ -1,6 +1,5 @@
 """The example project does what its README says."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,14 +7,6 @@ from pathlib import Path
 import pytest
 
 EXAMPLE = Path(__file__).parents[1] / "example_project"
-
-
-@pytest.fixture
-def example(pytester):
-    shutil.copytree(
-        EXAMPLE, pytester.path, dirs_exist_ok=True, ignore=shutil.ignore_patterns("__pycache__")
-    )
-    return pytester
 
 
 def test_its_contracts_hold(example):

@@ -10,6 +10,7 @@ import json
 import tempfile
 from contextlib import chdir, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,14 +18,13 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from report_support import html_of, json_of, markdown_of, report_of
 from support import block, numbered, write_contract, write_rows
 
 from jev_calibration import CalibrationError, evaluate
-from jev_calibration.commands.main import main
-from jev_calibration.reports.artifact import render_json
-from jev_calibration.reports.html import render_html
-from jev_calibration.reports.markdown import render_markdown
+from jev_calibration.cli.main import main
 from jev_calibration.reports.terminal import failure_lines, summary_lines
+from jev_calibration.sources.typed_json import TypedDecoder
 
 ROWS = numbered(
     block(0.7, 20, 8, split="heldout", time="2027-01-01")
@@ -170,11 +170,11 @@ def verdict(contract):
     """Whether it passed, once every renderer has had the result."""
     with suppress(CalibrationError):
         result = evaluate(contract)
-        assert json.loads(render_json(result))["passed"] == result.passed
-        assert render_html(result)
-        assert render_markdown(result)
-        assert summary_lines(result, 1)
-        assert all(failure_lines(result, check, 1) for check in result.checks)
+        assert json_of(result)["passed"] == result.passed
+        assert html_of(result)
+        assert markdown_of(result)
+        assert summary_lines(report := report_of(result), 1)
+        assert all(failure_lines(report, check, 1) for check in report.checks)
         return result.passed
     return False
 
@@ -186,7 +186,11 @@ def test_any_contract(tmp_path, data):
     (tmp_path / "demo.jev.yaml").write_bytes(
         data.draw(texts | damaged(yaml.safe_dump(CONTRACT).encode()))
     )
-    assert verdict(tmp_path / "demo.jev.yaml") in (True, False)
+    # The run is so overconfident that only a contract that has lost or raised `ece` can pass.
+    if verdict(tmp_path / "demo.jev.yaml"):
+        result = evaluate(tmp_path / "demo.jev.yaml")
+        limit = result.contract.limit_of("ece")
+        assert limit is None or result.checks["ece"].interval[0] <= limit
 
 
 ANSWERS = {
@@ -219,6 +223,10 @@ def test_any_row_reads_the_same_on_the_slow_and_the_fast_path(tmp_path, primitiv
     slices = {"by": {"field": "meta.a", "gates": {"ece": {"max": 0.1}}}}
     question = {"type": primitive, **data.draw(st.sampled_from([{}, {"name": "q"}]))}
     contract = write_contract(tmp_path, question=question, slices=slices)
+    write_rows(tmp_path / "demo.jsonl", [*filler, row])
+    with patch.object(TypedDecoder, "fast", autospec=True, side_effect=TypedDecoder.fast) as fast:
+        evaluate(contract)
+    assert fast.call_args.args[2][-1] == len(filler) + 1
     outcomes = []
     for rows in ([filler[0], odd, *filler[1:]], [*filler, odd]):
         write_rows(tmp_path / "demo.jsonl", rows)

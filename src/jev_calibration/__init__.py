@@ -7,48 +7,37 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jev_calibration.checks.check import Check
-    from jev_calibration.checks.metric import Measurement, Metric
-    from jev_calibration.checks.sample import Sample
-    from jev_calibration.contract.model import Contract
-    from jev_calibration.errors import CalibrationError
-    from jev_calibration.evaluation import evaluate, load_contract
-    from jev_calibration.result import Result
-    from jev_calibration.runs.run import Case, Run
-    from jev_calibration.stats.binning import Bin
+    from jev_calibration.api import evaluate as evaluate
+    from jev_calibration.api import load_contract as load_contract
+    from jev_calibration.checks.check import Check as Check
+    from jev_calibration.contract.model import Contract as Contract
+    from jev_calibration.errors import CalibrationError as CalibrationError
+    from jev_calibration.metrics.metric import Measurement as Measurement
+    from jev_calibration.metrics.metric import Metric as Metric
+    from jev_calibration.metrics.sample import Sample as Sample
+    from jev_calibration.result import Result as Result
+    from jev_calibration.runs.run import Case as Case
+    from jev_calibration.runs.run import Run as Run
+    from jev_calibration.stats.binning import Bin as Bin
 
-__all__ = [
-    "Bin",
-    "CalibrationError",
-    "Case",
-    "Check",
-    "Contract",
-    "Measurement",
-    "Metric",
-    "Result",
-    "Run",
-    "Sample",
-    "evaluate",
-    "load_contract",
-]
-
-_MODULES = {
-    "Bin": "stats.binning",
-    "CalibrationError": "errors",
-    "Case": "runs.run",
-    "Check": "checks.check",
-    "Contract": "contract.model",
-    "Measurement": "checks.metric",
-    "Metric": "checks.metric",
-    "Result": "result",
-    "Run": "runs.run",
-    "Sample": "checks.sample",
-    "evaluate": "evaluation",
-    "load_contract": "evaluation",
+_EXPORTS = {
+    "api": ("evaluate", "load_contract"),
+    "checks.check": ("Check",),
+    "contract.model": ("Contract",),
+    "errors": ("CalibrationError",),
+    "metrics.metric": ("Measurement", "Metric"),
+    "metrics.sample": ("Sample",),
+    "result": ("Result",),
+    "runs.run": ("Case", "Run"),
+    "stats.binning": ("Bin",),
 }
+
+if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

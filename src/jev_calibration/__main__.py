@@ -1,3 +1,3 @@
-from jev_calibration.commands.main import main
+from jev_calibration.cli.main import main
 
 raise SystemExit(main())

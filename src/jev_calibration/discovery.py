@@ -37,8 +37,8 @@ def find_contracts(start: Path, skipped: Sequence[str]) -> Iterator[Path]:
 def _matches(folder: Path, patterns: Sequence[str]) -> bool:
     """As for pytest's norecursedirs: a pattern with a slash matches the end of the whole path."""
     return any(
-        fnmatch(folder.as_posix(), f"*/{each.lstrip('/')}")
-        if "/" in each
-        else fnmatch(folder.name, each)
-        for each in patterns
+        fnmatch(folder.as_posix(), f"*/{pattern.lstrip('/')}")
+        if "/" in pattern
+        else fnmatch(folder.name, pattern)
+        for pattern in patterns
     )

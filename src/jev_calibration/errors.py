@@ -1,6 +1,7 @@
 """The errors that bad input ends in. Each names its place and a remedy."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -21,6 +22,15 @@ class ContractError(CalibrationError):
 
 class RunError(CalibrationError):
     """A run, labels file or dataset cannot be read."""
+
+
+@contextmanager
+def needing_extra(extra: str, what: str, file: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        remedy = f"Install pytest-jev-calibration with its `{extra}` extra."
+        raise RunError(f"{what} needs {str(error.name).split('.')[0]}. {remedy}", file) from None
 
 
 def quoted(value: object, width: int = 80) -> str:

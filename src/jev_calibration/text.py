@@ -30,11 +30,8 @@ def as_text(value: object) -> str | None:
         case float() if value.is_integer():
             return str(int(value))
         case dict() | list():
-            return (
-                as_text(json.dumps(value, ensure_ascii=False, sort_keys=True, default=str))
-                if value
-                else None
-            )
+            spelt = json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
+            return as_text(spelt) if value else None
         case date():
             return value.isoformat()
         case _:
@@ -51,22 +48,16 @@ def printable(text: str) -> str:
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
-def inert(line: str) -> str:
+def log_safe(line: str) -> str:
     """A line for a terminal or a CI log, where neither may read it as a command."""
     return _WORKFLOW_COMMAND.sub(lambda found: f"{found[0]}\\", printable(line))
 
 
 def wrapped(text: str, width: int, indent: str = "", hanging: str | None = None) -> list[str]:
-    """Inert lines, broken only at spaces so that ids and paths stay whole."""
-    lines = textwrap.wrap(
-        printable(text),
-        width,
-        initial_indent=indent,
-        subsequent_indent=indent if hanging is None else hanging,
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
-    return list(map(inert, lines))
+    """Log-safe lines, broken only at spaces so that ids and paths stay whole."""
+    wrapper = textwrap.TextWrapper(width, indent, indent if hanging is None else hanging)
+    wrapper.break_long_words = wrapper.break_on_hyphens = False
+    return list(map(log_safe, wrapper.wrap(printable(text))))
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,22 +1,22 @@
 """A verdict, with all that is needed to explain it."""
 
 from collections.abc import Sequence
-from typing import Literal, SupportsIndex, overload
+from typing import Any, Literal, SupportsIndex, overload
 
 from msgspec import Struct
 
-from jev_calibration.checks.figures import Unit
-from jev_calibration.checks.offenders import Offenders
-from jev_calibration.contract.model import Bound
-from jev_calibration.contract.sections import Decide
+from jev_calibration.contract.model import CheckKind, Gate
+from jev_calibration.contract.scalars import Bound, Decide
 from jev_calibration.errors import suggestion
+from jev_calibration.figures import Unit
+from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import Interval
 
 Evidence = Literal["breach", "within", "unclear"]
 
 
-class SliceValue(Struct, frozen=True, kw_only=True):
+class ValueVerdict(Struct, frozen=True):
     """How one value of a slice fared under one gate."""
 
     name: str
@@ -27,33 +27,49 @@ class SliceValue(Struct, frozen=True, kw_only=True):
     value: float | None
     interval: Interval | None
     evidence: Evidence | None
+
+
+class SliceValue(ValueVerdict, frozen=True):
     offenders: Offenders
 
 
-class Check(Struct, frozen=True, kw_only=True):
+class Verdict(Struct, frozen=True, kw_only=True):
+    """The part of a check that is plain data, which reports hold as it is."""
+
     name: str
     passed: bool
-    message: str
-    """The rule and the figure, in a sentence."""
     value: float | None = None
     """None if the check could not be judged."""
     limit: float | None = None
     bound: Bound = "max"
-    unit: Unit = "count"
     decide: Decide = "measured"
     interval: Interval | None = None
     evidence: Evidence | None = None
     cases_needed: int | None = None
     """If the evidence is unclear: about how many cases would settle it, were the figure to hold."""
+    message: str
+    """The rule and the figure, in a sentence."""
     line: int = 1
     """Where the contract sets it."""
+    kind: CheckKind = "standing"
+    slice: str | None = None
+    unit: Unit = "count"
+    before: float | None = None
+    after: float | None = None
+    details: Sequence[str] = ()
+    """Lines to show as they are, such as a diff."""
+
+
+class Check(Verdict, frozen=True, kw_only=True):
     bins: Sequence[Bin] = ()
     offenders: Offenders = Offenders()
     values: Sequence[SliceValue] = ()
-    details: Sequence[str] = ()
-    """Lines to show as they are, such as a diff."""
-    before: float | None = None
-    after: float | None = None
+
+    @classmethod
+    def of(cls, gate: Gate, passed: bool, message: str, **findings: Any) -> "Check":
+        keys = ("name", "limit", "bound", "decide", "line", "kind", "slice")
+        settings = {key: getattr(gate, key) for key in keys}
+        return cls(passed=passed, message=message, **settings | findings)
 
     def __repr__(self) -> str:
         return f"<Check {self.name} {'passed' if self.passed else 'failed'}: {self.message}>"

@@ -6,33 +6,28 @@ from msgspec.structs import replace
 
 from jev_calibration import limits
 from jev_calibration.checks.check import Check, SliceValue
-from jev_calibration.checks.metric import Measurement, Metric
-from jev_calibration.checks.offenders import Offenders
-from jev_calibration.checks.sample import NO_VALUE, Sample
 from jev_calibration.checks.verdict import Risk, evidence_of, judge, not_judged
 from jev_calibration.contract.model import Gate, Slice
-from jev_calibration.errors import ContractError, listing, quoted
-from jev_calibration.runs.sheet import Field
+from jev_calibration.errors import listing, quoted
+from jev_calibration.metrics.metric import Measurement, Metric
+from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.metrics.sample import NO_VALUE, Sample
+from jev_calibration.runs.extract import Field
 
 SMALL = 30
 
 
 def split_by(sample: Sample, by: Slice) -> dict[str, Sample]:
-    [values] = sample.run.values([Field(by.field, by.window)])
+    values = sample.run.column(Field(by.field, by.window))
     if len(values.names) > limits.SLICE_VALUES and len(values.present()) > limits.SLICE_VALUES:
-        raise ContractError(
-            f"slice {by.name} has over {limits.SLICE_VALUES:,} values, the limit. Slice by a "
-            "coarser field, or give a time its `window`.",
-            sample.contract.file,
-            sample.contract.document.line_of("slices", by.name),
-        )
+        problem = f"slice {by.name} has over {limits.SLICE_VALUES:,} values, the limit."
+        remedy = "Slice by a coarser field, or give a time its `window`."
+        raise sample.contract.error(f"{problem} {remedy}", "slices", by.name)
     return dict(sample.split(values))
 
 
-def judge_slice(
-    name: str, gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk
-) -> Check:
-    # Any value could look bad by chance, so they share the risk of a false breach.
+def judge_slice(gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk) -> Check:
+    # A slice with k values tests each at 1/k of the check's false-alarm rate (Bonferroni).
     risk = replace(risk, of_breach=risk.of_breach / max(len(parts), 1))
     values, counted, small = [], [], []
     for value, sample in parts.items():
@@ -40,33 +35,21 @@ def judge_slice(
         cases = len(sample) if measurement.cases is None else measurement.cases
         too_small = _is_too_small(gate, metric, value, sample, measurement, cases)
         judged = replace(measurement, unjudged=None) if too_small else measurement
-        check = judge(name, gate, judged, metric.unit, risk, cases)
+        check = judge(gate, judged, metric.unit, risk, cases)
         if too_small and check.evidence != "breach":
             check = replace(check, passed=True, offenders=Offenders())
             small += [(value, check)] if check.interval and not measurement.unjudged else []
         else:
             counted.append((value, check))
-        values.append(
-            SliceValue(
-                name=value,
-                cases=cases,
-                passed=check.passed,
-                too_small=too_small,
-                value=check.value,
-                interval=check.interval,
-                evidence=check.evidence,
-                offenders=check.offenders,
-            )
-        )
+        figures = check.value, check.interval, check.evidence
+        values.append(SliceValue(value, cases, check.passed, too_small, *figures, check.offenders))
     if not counted and gate.decide == "significant":
         # Only a breach beyond noise would fail a large value too, so the small ones are judged.
         counted = small
     if not counted:
-        reason = (
-            f"no value of the slice has enough cases: it takes {SMALL}, and what the gate "
-            "itself needs"
-        )
-        return replace(not_judged(name, gate, reason, metric.unit), values=values)
+        reason = f"no value of the slice has enough cases: it takes {SMALL}, and what the gate"
+        reason += " itself needs"
+        return replace(not_judged(gate, reason, metric.unit), values=values)
     return _combined(gate, counted, values)
 
 
@@ -77,7 +60,8 @@ def _is_too_small(
     if measurement.unjudged is None or (len(sample) and cases < SMALL):
         return cases < SMALL
     if not len(sample):
-        # A value whose every call failed is not small, unless failing is what lost it its value.
+        # Fail a value that has 30 or more rows and no valid case. `(none)` is exempt, because
+        # failed rows often lack the field.
         return len(sample.rows) < SMALL or value == NO_VALUE
     # An answer that is excluded from automation has nothing there to judge.
     excluded = metric.needs is not None and not sample.run.eligible[sample.valid].any()
@@ -88,7 +72,7 @@ def _combined(gate: Gate, counted: list[tuple[str, Check]], values: Sequence[Sli
     """The slice's figure is that of its worst value."""
     sign, worse = (1, max) if gate.bound == "max" else (-1, min)
     counted.sort(
-        key=lambda each: (each[1].passed, each[1].value is None, -sign * (each[1].value or 0))
+        key=lambda pair: (pair[1].passed, pair[1].value is None, -sign * (pair[1].value or 0))
     )
     worst_value, worst = counted[0]
     broken = [value for value, check in counted if not check.passed]
@@ -105,12 +89,6 @@ def _combined(gate: Gate, counted: list[tuple[str, Check]], values: Sequence[Sli
         needed = int(float(f"{growth * sum(sizes.values()):.2g}"))
     lead = f"for {quoted(worst_value)}" if broken else f"at worst, for {quoted(worst_value)}"
     others = f"; also broken for {listing(map(quoted, broken[1:]), 10)}" if broken[1:] else ""
-    return replace(
-        worst,
-        message=f"{lead}, {worst.message}{others}",
-        interval=interval,
-        evidence=evidence,
-        cases_needed=needed,
-        offenders=Offenders.chain(check.offenders for _, check in counted),
-        values=values,
-    )
+    offenders = Offenders.chain(check.offenders for _, check in counted)
+    worst = replace(worst, message=f"{lead}, {worst.message}{others}", offenders=offenders)
+    return replace(worst, interval=interval, evidence=evidence, cases_needed=needed, values=values)

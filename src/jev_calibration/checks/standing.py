@@ -1,112 +1,38 @@
 """The checks that the run is the one that the contract describes, and is held out."""
 
-import shlex
+from collections.abc import Sequence
 
-from jev_calibration import lock
+from msgspec import Struct
+
 from jev_calibration.checks.check import Check
-from jev_calibration.checks.offenders import Offenders
-from jev_calibration.contract.model import Contract, is_alias
-from jev_calibration.errors import CalibrationError, listing
-from jev_calibration.runs.run import Kind, Run
+from jev_calibration.contract.model import Contract, Gate
+from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.runs.run import Run
 from jev_calibration.text import counted
 
 
-def leakage_check(contract: Contract, run: Run) -> Check:
+class Drift(Struct, frozen=True):
+    """How the run and the lock differ from the contract."""
+
+    problems: Sequence[str] = ()
+    remedy: str | None = None
+    diff: Sequence[str] = ()
+    locked: bool = False
+
+
+def leakage_check(gate: Gate, run: Run) -> Check:
     leaks = len(run.leaks)
     message = "no id or group is in two splits"
     if leaks:
         message = f"an id or group is in two splits for {counted(leaks, 'case')}; keep each in one"
-    return Check(
-        name="leakage",
-        passed=not leaks,
-        message=message,
-        value=leaks,
-        limit=0,
-        line=contract.document.line_of("split"),
-        offenders=Offenders(listed=run.leaks),
-    )
+    return Check.of(gate, not leaks, message, value=leaks, offenders=Offenders(listed=run.leaks))
 
 
-def row_mismatches(contract: Contract, run: Run) -> list[str]:
-    """How the rows' own account of the recording differs from the contract."""
-    problems = []
-    if others := [each for each in run.contract_versions.present() if each != contract.version]:
-        problems.append(
-            f"rows were recorded for contract_version {listing(others)}, not {contract.version}"
-        )
-    models = run.models.present()
-    if len(models) > 1:
-        problems.append(f"rows name several models ({listing(models)})")
-    elif contract.model and models and models != [contract.model] and not is_alias(models[0]):
-        problems.append(f"rows name the model {models[0]}, not {contract.model}")
-    return problems
-
-
-def contract_check(contract: Contract, run: Run, earlier: lock.Lock | None = None) -> Check:
-    """`earlier` is the lock at the baseline ref, which deleting today's lock cannot erase."""
-    file = shlex.quote(contract.file)
-    freeze = f"`jev-calibration freeze {file}`"
-    record = f"`jev-calibration record {file}`"
-    if contract.dataset is None:
-        record = f"record the run again, and run {freeze}"
-    problems, details = row_mismatches(contract, run), []
-    remedy = f"To mend it: {record}" if problems else None
-    try:
-        frozen = lock.read_lock(lock.lock_file(contract))
-        if frozen or earlier:
-            now = lock.current_lock(contract)
-    except CalibrationError as error:
-        return _verdict(contract, [*problems, str(error).removesuffix(".")], None, [])
-    if frozen:
-        asked, other = lock.request_changes(frozen, now), lock.other_changes(frozen, now)
-        problems += asked + other
-        details = lock.question_diff(frozen, now)
-        if lock.refusal(frozen, now):
-            raised = "raise `version`, then " if frozen.version == now.version else ""
-            remedy = f"The run is stale. To mend it: {raised}{record}"
-        elif lock.dataset_changed(frozen, now):
-            remedy = f"To mend it: {record}"
-        elif asked or other:
-            remedy = remedy or f"If that is intended: {freeze}"
-    elif reason := _needs_lock(contract, run):
-        problems.append(f"the contract {reason}, and has no lock to tie that to the run")
-        remedy = remedy or f"If the run was recorded with this very contract: {freeze}"
-    if earlier and not problems and (refusal := lock.refusal(earlier, now)):
-        problems, details = [f"since the baseline {refusal}"], lock.question_diff(earlier, now)
-        remedy = f"To mend it: raise `version`, then {record}"
-    return _verdict(contract, problems, remedy, details, locked=frozen is not None)
-
-
-def _needs_lock(contract: Contract, run: Run) -> str | None:
-    if contract.question.worded:
-        return "states its wording"
-    named = run.models.among(lambda model: model == contract.model)
-    if contract.model and not named[run.kind == Kind.valid.value].all():
-        return "pins a model that not all rows name"
-    return None
-
-
-def _verdict(
-    contract: Contract,
-    problems: list[str],
-    remedy: str | None,
-    details: list[str],
-    *,
-    locked: bool = False,
-) -> Check:
-    message = (
-        "the run matches the contract and its lock"
-        if locked
-        else "no row names another version or model"
-    )
-    if problems:
-        message = "; ".join(problems[:20]) + (f". {remedy}" if remedy else "")
-    return Check(
-        name="contract",
-        passed=not problems,
-        message=message,
-        value=len(problems),
-        limit=0,
-        line=contract.document.line_of("question" if details else "version"),
-        details=details,
-    )
+def contract_check(gate: Gate, contract: Contract, drift: Drift) -> Check:
+    message = "no row names another version or model"
+    if problems := drift.problems:
+        message = "; ".join(problems[:20]) + (f". {drift.remedy}" if drift.remedy else "")
+    elif drift.locked:
+        message = "the run matches the contract and its lock"
+    line = contract.document.line_of("question") if drift.diff else gate.line
+    return Check.of(gate, not problems, message, value=len(problems), line=line, details=drift.diff)

@@ -1,17 +1,17 @@
 """Turns a measurement and a limit into a verdict. This is the only place that compares them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil, floor, isfinite, isnan, log, log10
 
 from msgspec import Struct
 
 from jev_calibration.checks.check import Check, Evidence
-from jev_calibration.checks.figures import Unit, figure, limit_figure
-from jev_calibration.checks.metric import Measurement, Metric
-from jev_calibration.checks.offenders import Offenders
-from jev_calibration.checks.sample import Sample
 from jev_calibration.contract.model import Contract, Gate
+from jev_calibration.figures import Unit, figure, limit_figure
+from jev_calibration.metrics.metric import Measurement, Metric
+from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.metrics.sample import Sample
 from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import ALPHA, Bounds, Interval
 
@@ -23,22 +23,16 @@ class Risk(Struct, frozen=True):
     of_within: float = ALPHA
 
     @classmethod
-    def of(cls, gate: Gate, significant_checks: int) -> "Risk":
-        """The `significant` checks share one alpha, so that together they rarely cry wolf."""
-        alpha = ALPHA / significant_checks if gate.decide == "significant" else ALPHA
+    def of(cls, gate: Gate, together: Sequence[Gate]) -> "Risk":
+        """The `significant` checks split one alpha (Bonferroni), so they rarely cry wolf."""
+        sharing = sum(other.decide == "significant" for other in together)
+        alpha = ALPHA / sharing if gate.decide == "significant" else ALPHA
         return cls(alpha, alpha)
 
     def interval(self, bounds: Bounds, gate: Gate, growth: float = 1.0) -> Interval:
-        toward_breach = bounds(self.of_breach, growth)
-        toward_within = (
-            toward_breach if self.of_within == self.of_breach else bounds(self.of_within, growth)
-        )
-        low, high = (
-            (toward_breach, toward_within)
-            if gate.bound == "max"
-            else (toward_within, toward_breach)
-        )
-        return float(low[0]), float(high[1])
+        risks = (self.of_breach, self.of_within)[:: 1 if gate.bound == "max" else -1]
+        ends = {risk: bounds(risk, growth) for risk in set(risks)}
+        return float(ends[risks[0]][0]), float(ends[risks[1]][1])
 
 
 def beyond(value: Fraction | float, gate: Gate) -> bool:
@@ -52,20 +46,18 @@ def evidence_of(interval: Interval, gate: Gate) -> Evidence:
     return "breach" if all(ends) else "unclear" if any(ends) else "within"
 
 
-def judge(
-    name: str, gate: Gate, measurement: Measurement, unit: Unit, risk: Risk, cases: int
-) -> Check:
+def judge(gate: Gate, measurement: Measurement, unit: Unit, risk: Risk, cases: int) -> Check:
     value, bounds, unjudged = measurement.value, measurement.bounds, measurement.unjudged
     if value is None or not isfinite(value):
-        return not_judged(name, gate, unjudged or "the metric gave no number", unit)
+        return not_judged(gate, unjudged or "the metric gave no number", unit)
     if bounds is None and gate.decide != "measured":
         unjudged = f"`decide: {gate.decide}` needs an interval, and this metric gives none"
     if unjudged:
-        return not_judged(name, gate, unjudged, unit)
+        return not_judged(gate, unjudged, unit)
     value = value if isinstance(value, Fraction) else float(value)
     interval = bounds and risk.interval(bounds, gate)
     if interval and any(map(isnan, interval)):
-        return not_judged(name, gate, "the metric's interval is not a pair of numbers", unit)
+        return not_judged(gate, "the metric's interval is not a pair of numbers", unit)
     evidence = interval and evidence_of(interval, gate)
     passed = {
         "measured": not beyond(value, gate),
@@ -81,62 +73,34 @@ def judge(
         "{}", figure(float(value), unit, gate.limit), 1
     )
     rule = "the limit is" if gate.bound == "max" else "the minimum is"
-    return Check(
-        name=name,
-        passed=passed,
-        message=f"{finding}; {rule} {limit_figure(gate.limit, unit)}",
+    return Check.of(
+        gate,
+        passed,
+        f"{finding}; {rule} {limit_figure(gate.limit, unit)}",
         value=float(value),
-        limit=gate.limit,
-        bound=gate.bound,
         unit=unit,
-        decide=gate.decide,
         interval=interval,
         evidence=evidence,
         cases_needed=needed,
-        line=gate.line,
         bins=measurement.bins,
         offenders=Offenders() if passed else measurement.offenders(),
     )
 
 
-def judge_gates(
-    sample: Sample,
-    gates: Sequence[Gate],
-    table: Mapping[str, Metric],
-    significant: int | None = None,
-) -> list[Check]:
-    """`significant` is the number of checks that share an alpha, if there are more than these."""
-    shares = significant or sum(gate.decide == "significant" for gate in gates)
-    checks = []
-    for gate in gates:
-        metric = table[gate.metric]
-        measurement = metric(sample, gate.exact_limit)
-        checks.append(
-            judge(gate.metric, gate, measurement, metric.unit, Risk.of(gate, shares), len(sample))
-        )
-    return checks
+def judge_gate(sample: Sample, gate: Gate, metric: Metric, risk: Risk) -> Check:
+    return judge(gate, metric(sample, gate.exact_limit), metric.unit, risk, len(sample))
 
 
-def bin_evidence(each: Bin, contract: Contract) -> Evidence:
+def bin_evidence(bin: Bin, contract: Contract) -> Evidence:
     """Of the size of a bin's gap, against the limit of `bin_gap`, else of `ece`, else 0."""
-    limits = {gate.metric: gate.limit for gate in contract.gates}
-    low, high = (end - each.mean_score for end in each.interval)
-    size = max(low, -high, 0.0), max(high, -low)
-    return evidence_of(size, Gate("bin_gap", "max", limits.get("bin_gap", limits.get("ece", 0.0))))
+    limits = (*map(contract.limit_of, ("bin_gap", "ece")), 0.0)
+    gate = Gate("bin_gap", "max", next(limit for limit in limits if limit is not None))
+    low, high = (end - bin.mean_score for end in bin.interval)
+    return evidence_of((max(low, -high, 0.0), max(high, -low)), gate)
 
 
-def not_judged(name: str, gate: Gate, reason: str, unit: Unit = "number") -> Check:
-    message = f"not judged: {reason.removesuffix('.')}"
-    return Check(
-        name=name,
-        passed=False,
-        message=message,
-        limit=gate.limit,
-        bound=gate.bound,
-        unit=unit,
-        decide=gate.decide,
-        line=gate.line,
-    )
+def not_judged(gate: Gate, reason: str, unit: Unit = "number") -> Check:
+    return Check.of(gate, False, f"not judged: {reason.removesuffix('.')}", unit=unit)
 
 
 def _cases_needed(

@@ -82,11 +82,8 @@ class _Binder:
         for key, field in fields.items():
             if key in items:
                 # A key left empty is more often a slip than a wish for the default.
-                if items[key].null:
-                    raise self._error(
-                        items[key], prefix + key, "has no value. Give it one, or remove it."
-                    )
-                values[field.name] = self.value(items[key], field.type, prefix + key)
+                hint = str if items[key].null else field.type
+                values[field.name] = self.value(items[key], hint, prefix + key)
             elif field.required:
                 raise self._error(node, prefix + key, "is required. Add it.")
         return section(**values)

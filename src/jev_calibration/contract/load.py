@@ -1,7 +1,7 @@
 """Reads a contract file and checks that its sections agree with each other."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,22 +10,27 @@ from msgspec.structs import replace
 
 from jev_calibration.contract.binding import bind
 from jev_calibration.contract.document import read_document
-from jev_calibration.contract.gates import STANDING, GateReader, Rule
-from jev_calibration.contract.model import Contract, Folder, Slice, is_alias
+from jev_calibration.contract.gates import GateReader, Rule
+from jev_calibration.contract.model import Contract, Gate, Slice, is_alias
+from jev_calibration.contract.outcome import Outcome, YesOrNo
 from jev_calibration.contract.question import Question, QuestionError, import_object, question_from
+from jev_calibration.contract.scalars import Name
 from jev_calibration.contract.sections import (
     Baseline,
     ContractFile,
     Dataset,
     Labels,
-    Name,
     RunSource,
     SliceSection,
 )
 from jev_calibration.errors import ContractError, quoted, suggestion
+from jev_calibration.formats import FORMATS
+from jev_calibration.paths import Folder
 from jev_calibration.text import fold
 
 _ANSWER_FIELDS = {"answer", "choice", "level", "actual", "actual.choice"}
+_VERSIONS = ("model", "provider", "state_version", "dataset_version")
+_KEPT_AS_WRITTEN = ("name", *_VERSIONS, "split", "bins", "automation", "decide")
 
 
 def read_contract(
@@ -61,29 +66,25 @@ class _Loader:
         question, run = self._question(imported), self._run()
         self._check_settings(question)
         self._check_automation(question)
-        own = self.reader.gates(written.gates, written.decide, self.document.child("gates"))
-        standing = {gate.metric: gate for gate in STANDING}
+        slices = [self._slice(name, section, run) for name, section in written.slices.items()]
+        gates = [
+            *self.reader.with_standing(written.gates, written.decide, self.document),
+            *(gate for by in slices for gate in self._slice_gates(by)),
+            *self.reader.regression(written.regression, self.document),
+        ]
         baseline, dataset = written.baseline, written.dataset
         return Contract(
+            **{key: getattr(written, key) for key in _KEPT_AS_WRITTEN},
             path=self.path,
             folder=self.folder,
-            name=written.name,
             version=written.version.strip(),
             question=question,
+            outcome=YesOrNo() if question.type == "noul" else Outcome(question.type == "score"),
             run=run,
-            model=written.model,
-            provider=written.provider,
-            state_version=written.state_version,
-            dataset_version=written.dataset_version,
-            split=written.split,
             signal="probability" if question.type == "noul" else written.signal or "confidence",
-            bins=written.bins,
-            automation=written.automation,
-            decide=written.decide,
-            gates=tuple((standing | {gate.metric: gate for gate in own}).values()),
-            slices=tuple(self._slice(name, each, run) for name, each in written.slices.items()),
+            gates=tuple(gates),
+            slices=tuple(slices),
             baseline=Baseline(path=baseline) if isinstance(baseline, str) else baseline,
-            regression=self.reader.regression(written.regression, self.document),
             dataset=Dataset(path=dataset) if isinstance(dataset, str) else dataset,
             document=self.document,
         )
@@ -118,9 +119,15 @@ class _Loader:
         run = self.written.run
         if isinstance(run, str):
             return RunSource(path=run)
-        if run.format == "jevassert" and run.labels is None:
-            problem = "format jevassert keeps gold apart. Add `labels: {path: pack/cases.jsonl}`."
-            raise self._error(problem, "run", "format")
+        run = replace(run, format=run.format and fold(run.format))
+        if run.format and run.format not in FORMATS:
+            known = suggestion(run.format, FORMATS)
+            raise self._error(
+                f"run.format cannot be {quoted(run.format)}. {known}", "run", "format"
+            )
+        if (pack := run.preset.pack) and run.labels is None:
+            remedy = f"Add `labels: {{path: pack/{pack.cases}}}`."
+            raise self._error(f"format {run.format} keeps gold apart. {remedy}", "run", "format")
         if run.fields.choice and run.fields.level:
             raise self._error("`choice` and `level` are one field. Keep one.", "run", "fields")
         return replace(run, labels=Labels(path=run.labels)) if isinstance(run.labels, str) else run
@@ -146,15 +153,8 @@ class _Loader:
         automation = self.written.automation
         if automation is None:
             return
-        sided = automation.yes_at is not None or automation.no_at is not None
-        if question.type == "noul":
-            if not sided or automation.threshold is not None or automation.exclude:
-                problem = "a Noul's automation takes `yes_at`, `no_at` or both"
-                raise self._error(f"{problem}, and no `threshold` or `exclude`.", "automation")
-            return
-        if sided or automation.threshold is None:
-            problem = f"a {question.type.title()}'s automation takes `threshold`"
-            raise self._error(f"{problem}; `yes_at` and `no_at` are for a Noul.", "automation")
+        if problem := automation.misfit(question.type):
+            raise self._error(problem, "automation")
         if options := question.options:
             indexes = map(str, range(len(options))) if question.type == "score" else ()
             known = {*map(fold, options), *indexes}
@@ -172,19 +172,17 @@ class _Loader:
         field = canonical_field(section.field, run)
         if section.window and field in ("answer", "expected"):
             raise self._error("`window` needs a field that holds a time.", "slices", name, "window")
-        decide = section.decide or self.written.decide
-        gates = self.reader.gates(
-            section.gates, decide, self.document.child("slices", name, "gates")
-        )
-        for gate in gates:
-            if field == "expected" and gate.metric != "accuracy":
-                raise ContractError(
-                    "a slice by gold label takes only `accuracy`, since calibration within one "
-                    "gold label is meaningless. Slice by `answer` instead.",
-                    self.file,
-                    gate.line,
-                )
-        return Slice(name, field, section.window, tuple(gates))
+        return Slice(name, field, section.window)
+
+    def _slice_gates(self, by: Slice) -> Iterator[Gate]:
+        section = self.written.slices[by.name]
+        node = self.document.child("slices", by.name, "gates")
+        for gate in self.reader.gates(section.gates, section.decide or self.written.decide, node):
+            if by.field == "expected" and gate.metric != "accuracy":
+                problem = "a slice by gold label takes only `accuracy`, since calibration within"
+                problem += " one gold label is meaningless. Slice by `answer` instead."
+                raise ContractError(problem, self.file, gate.line)
+            yield replace(gate, kind="slice", slice=by.name)
 
     def _error(self, problem: str, *keys: str) -> ContractError:
         return ContractError(problem, self.file, self.document.line_of(*keys))

@@ -1,6 +1,5 @@
 """A contract with its defaults filled in and its question resolved."""
 
-import os
 import re
 from fractions import Fraction
 from pathlib import Path
@@ -8,20 +7,16 @@ from typing import Literal
 
 from msgspec import Struct
 
+from jev_calibration.contract.automation import Automation
 from jev_calibration.contract.document import Node
+from jev_calibration.contract.outcome import Outcome
 from jev_calibration.contract.question import Question
-from jev_calibration.contract.sections import (
-    Automation,
-    Baseline,
-    Binning,
-    Dataset,
-    Decide,
-    RunSource,
-    Signal,
-    Window,
-)
+from jev_calibration.contract.scalars import Bound, Decide, Signal, Window
+from jev_calibration.contract.sections import Baseline, Binning, Dataset, RunSource
+from jev_calibration.errors import ContractError
+from jev_calibration.paths import File, Folder
 
-Bound = Literal["max", "min"]
+CheckKind = Literal["standing", "gate", "slice", "regression"]
 
 _ALIAS = re.compile(r"(latest|preview|(^|/)jev)$", re.IGNORECASE)
 
@@ -39,6 +34,14 @@ class Gate(Struct, frozen=True):
     limit: float
     decide: Decide = "measured"
     line: int = 1
+    kind: CheckKind = "gate"
+    slice: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The name of its check."""
+        prefix = "regression." if self.kind == "regression" else ""
+        return prefix + self.metric + (f"[{self.slice}]" if self.slice else "")
 
     @property
     def exact_limit(self) -> Fraction:
@@ -50,21 +53,6 @@ class Slice(Struct, frozen=True):
     name: str
     field: str
     window: Window | None
-    gates: tuple[Gate, ...]
-
-    def name_of(self, gate: Gate) -> str:
-        return f"{gate.metric}[{self.name}]"
-
-
-class Folder(Struct, frozen=True):
-    """Where a contract's paths start, and how to name them without an absolute path."""
-
-    path: Path
-    root: Path
-    prefix: str = ""
-
-    def name_of(self, path: Path) -> str:
-        return self.prefix + Path(os.path.relpath(path, self.root)).as_posix()
 
 
 class Contract(Struct, frozen=True, kw_only=True):
@@ -73,6 +61,7 @@ class Contract(Struct, frozen=True, kw_only=True):
     name: str
     version: str
     question: Question
+    outcome: Outcome
     run: RunSource
     model: str | None = None
     provider: str | None = None
@@ -84,11 +73,9 @@ class Contract(Struct, frozen=True, kw_only=True):
     automation: Automation | None = None
     decide: Decide = "measured"
     gates: tuple[Gate, ...] = ()
-    """The standing `cases` and `excluded_rate` come first."""
+    """Every check, in order. Those of kind `regression` apply only once there is a baseline."""
     slices: tuple[Slice, ...] = ()
     baseline: Baseline | None = None
-    regression: tuple[Gate, ...] = ()
-    """What applies once there is a baseline, from the contract or from a git ref."""
     dataset: Dataset | None = None
     document: Node = Node({}, 1)
 
@@ -100,25 +87,17 @@ class Contract(Struct, frozen=True, kw_only=True):
         return self.folder.name_of(self.path)
 
     @property
-    def noul(self) -> bool:
-        return self.question.type == "noul"
+    def lock(self) -> File:
+        return self.folder.file(self.path.with_suffix(".lock"))
 
-    @property
-    def lock_path(self) -> Path:
-        return self.path.with_suffix(".lock")
+    def gates_in_force(self, *, ref: bool) -> list[Gate]:
+        """The checks that run, given whether a git ref is compared with. This needs no run."""
+        compared = ref or self.baseline is not None
+        return [gate for gate in self.gates if compared or gate.kind != "regression"]
 
-    def named_gates(self, *, regression: bool) -> dict[str, Gate]:
-        """Every gate, under the name of its check."""
-        gates = {gate.metric: gate for gate in self.gates}
-        gates |= {each.name_of(gate): gate for each in self.slices for gate in each.gates}
-        return gates | {f"regression.{gate.metric}": gate for gate in self.regression if regression}
+    def limit_of(self, name: str) -> float | None:
+        return next((gate.limit for gate in self.gates if gate.name == name), None)
 
-    def check_lines(self, *, regression: bool) -> dict[str, int]:
-        """The name of every check, with the line that sets it. This needs no run."""
-        standing = {
-            "contract": self.document.line_of("version"),
-            "leakage": self.document.line_of("split"),
-        }
-        return standing | {
-            name: gate.line for name, gate in self.named_gates(regression=regression).items()
-        }
+    def error(self, problem: str, *keys: str) -> ContractError:
+        """An error on the line that sets these nested keys."""
+        return ContractError(problem, self.file, self.document.line_of(*keys))

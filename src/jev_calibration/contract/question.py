@@ -11,7 +11,7 @@ from typing import Any, get_args
 import msgspec
 
 from jev_calibration import limits
-from jev_calibration.contract.sections import Primitive
+from jev_calibration.contract.scalars import Primitive
 from jev_calibration.errors import quoted
 from jev_calibration.text import as_text
 
@@ -20,7 +20,7 @@ _FOLDERS = re.compile(r"""(?<![\w.:/])(/|[A-Za-z]:\\)[^'"()]*[/\\]""")
 
 
 class QuestionError(Exception):
-    """The caller knows the line."""
+    """A question cannot be used. The caller adds the file and the line."""
 
 
 class Question(msgspec.Struct, frozen=True):

@@ -7,7 +7,9 @@ from typing import Any, get_args
 import msgspec
 
 from jev_calibration.contract.gates import Rule
-from jev_calibration.contract.sections import ContractFile, Decide
+from jev_calibration.contract.scalars import Decide
+from jev_calibration.contract.sections import ContractFile
+from jev_calibration.formats import FORMATS
 
 
 def contract_schema(rules: Mapping[str, Rule]) -> dict[str, Any]:
@@ -15,12 +17,15 @@ def contract_schema(rules: Mapping[str, Rule]) -> dict[str, Any]:
     sections = _as_typed(sections)
     gates = {
         "type": "object",
-        "properties": {name: _gate(rule) for name, rule in rules.items()},
+        "properties": {name: _gate(rule) for name, rule in rules.items() if rule.gated},
         "additionalProperties": {"$ref": "#/$defs/Limit"},
     }
     for holder in ("ContractFile", "SliceSection"):
         sections[holder]["properties"]["gates"] = gates
+    sections["RunSource"]["properties"]["format"] = {"enum": list(FORMATS)}
     root = sections.pop("ContractFile")
+    tolerances = {name: {"type": "number"} for name, rule in rules.items() if rule.compared}
+    root["properties"]["regression"] = {"properties": tolerances, "additionalProperties": False}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": sections}
 
 

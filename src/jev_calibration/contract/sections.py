@@ -2,34 +2,26 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, field
 
 from jev_calibration import limits
+from jev_calibration.contract.automation import Automation
+from jev_calibration.contract.scalars import (
+    Decide,
+    FieldPath,
+    Name,
+    Primitive,
+    Reference,
+    Section,
+    Signal,
+    Text,
+    Window,
+)
+from jev_calibration.formats import FORMATS, NATIVE, Format
 
-Decide = Literal["measured", "significant", "certified"]
-Primitive = Literal["choice", "score", "noul"]
-Signal = Literal["confidence", "probability"]
-Window = Literal["day", "week", "month"]
-
-Text = Annotated[str, Meta(title="text that is not blank", pattern=r"^\s*[^\s\x00][^\x00]*$")]
-Name = Annotated[str, Meta(title="letters, digits, - _ or .", pattern=r"^\w[\w.-]{0,149}$(?!\n)")]
-Share = Annotated[float, Meta(title="a number from 0 to 1", ge=0, le=1)]
-Price = Annotated[float, Meta(title="a number from 0 to 1e12", ge=0, le=1e12)]
-FieldPath = Annotated[
-    str,
-    Meta(
-        title=f"a dotted path of at most {limits.PATH_DEPTH} keys, such as meta.language",
-        pattern=rf"^[^.]+(\.[^.]+){{0,{limits.PATH_DEPTH - 1}}}$",
-    ),
+_BinCount = Annotated[
+    int, Meta(title=f"a whole number from 1 to {limits.BINS}", ge=1, le=limits.BINS)
 ]
-Reference = Annotated[
-    str,
-    Meta(title="module:attribute, such as app.questions:INTENT", pattern=r"^\w[\w.]*:\w[\w.]*$"),
-]
-
-
-class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
 
 
 class QuestionSection(Section, frozen=True, kw_only=True):
@@ -88,7 +80,11 @@ class RunSource(Source, frozen=True, kw_only=True):
 
     fields: Fields = Fields()
     labels: Text | Labels | None = None
-    format: Literal["jevassert", "jev-eval", "jevkit"] | None = None
+    format: Text | None = None
+
+    @property
+    def preset(self) -> Format:
+        return FORMATS.get(self.format or "", NATIVE)
 
 
 class Baseline(Section, frozen=True, kw_only=True):
@@ -108,33 +104,9 @@ class Binning(Section, frozen=True, kw_only=True):
     """How scores are put into bins."""
 
     method: Literal["equal_count", "equal_width"] = "equal_count"
-    count: (
-        Annotated[int, Meta(title=f"a whole number from 1 to {limits.BINS}", ge=1, le=limits.BINS)]
-        | None
-    ) = None
+    count: _BinCount | None = None
     min_cases: Annotated[int, Meta(title="a whole number from 1 up", ge=1, le=10**9)] = 20
     closed: Literal["left", "right"] = "left"
-
-
-class Cost(Section, frozen=True, kw_only=True):
-    """What a wrong automated answer costs, and what a review costs."""
-
-    error: Price
-    review: Price
-
-
-class Automation(Section, frozen=True, kw_only=True):
-    """When the application acts on Jev's answer without a person."""
-
-    threshold: Share | None = None
-    exclude: str | list[str] = []
-    yes_at: Annotated[float, Meta(title="a number from 0.5 to 1", ge=0.5, le=1)] | None = None
-    no_at: Annotated[float, Meta(title="a number from 0 to under 0.5", ge=0, lt=0.5)] | None = None
-    cost: Cost | None = None
-
-    @property
-    def excluded(self) -> list[str]:
-        return [self.exclude] if isinstance(self.exclude, str) else self.exclude
 
 
 class Limit(Section, frozen=True, kw_only=True):
@@ -150,17 +122,6 @@ class SliceSection(Section, frozen=True, kw_only=True):
     window: Window | None = None
     decide: Decide | None = None
     gates: dict[str, Limit]
-
-
-class Regression(Section, frozen=True, kw_only=True):
-    """How much worse than the baseline each figure may get."""
-
-    accuracy: Share | None = None
-    overconfidence: Share | None = None
-    brier: Share | None = None
-    automation_error: Share | None = None
-    ece: Share | None = None
-    coverage: Share | None = None
 
 
 class ContractFile(Section, frozen=True, kw_only=True):
@@ -182,5 +143,5 @@ class ContractFile(Section, frozen=True, kw_only=True):
     gates: dict[str, Limit] = {}
     slices: dict[str, SliceSection] = {}
     baseline: Text | Baseline | None = None
-    regression: Regression | None = None
+    regression: dict[str, float] | None = None
     dataset: Text | Dataset | None = None

@@ -8,18 +8,16 @@ from typing import TYPE_CHECKING
 
 import pytest
 
-from jev_calibration.discovery import is_contract
 from jev_calibration.plugin import hookspecs
+from jev_calibration.plugin.options import MARKER, named_contracts
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
 
-    from jev_calibration import Contract, Result, Run
+    from jev_calibration.contract.model import Contract
     from jev_calibration.plugin.project import Project
-
-MARKER = "jev_calibration"
-
-_PROJECT: pytest.StashKey[Project] = pytest.StashKey()
+    from jev_calibration.result import Result
+    from jev_calibration.runs.run import Run
 
 
 class _WithoutRewriting:
@@ -82,23 +80,15 @@ def pytest_configure(config: pytest.Config) -> None:
         or option.jev_calibration_baseline is not None
         or named_contracts(config)
     ):
-        from jev_calibration.plugin.gate import Gate
+        from jev_calibration.plugin.collect import GatePlugin
 
-        config.pluginmanager.register(Gate(project_of(config)), "jev-calibration-gate")
-
-
-def named_contracts(config: pytest.Config) -> list[str]:
-    """The contracts on the command line. Those that come from `testpaths` select nothing."""
-    arguments = getattr(config.option, "file_or_dir", None) or ()
-    return [path for each in arguments if is_contract(path := each.partition("::")[0])]
+        config.pluginmanager.register(GatePlugin(project_of(config)), "jev-calibration-gate")
 
 
 def project_of(config: pytest.Config) -> Project:
-    if _PROJECT not in config.stash:
-        from jev_calibration.plugin.project import Project
+    from jev_calibration.plugin import project
 
-        config.stash[_PROJECT] = Project(config)
-    return config.stash[_PROJECT]
+    return project.project_of(config)
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:

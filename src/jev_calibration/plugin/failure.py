@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 
-class Failure:
+class CheckFailure(Exception):
     """Follows pytest's protocol for a `longrepr`. `fields` rebuilds it across xdist's wire."""
 
     class Crash(NamedTuple):
@@ -18,10 +18,9 @@ class Failure:
     def __init__(
         self, lines: Sequence[Sequence[str]], file: str, line: int, appendix: str = ""
     ) -> None:
-        self.fields = [[list(each) for each in lines], file, line, appendix]
+        self.fields = [list(map(list, lines)), file, line, appendix]
         self.lines = lines
-        self.message = lines[0][0]
-        self.reprcrash = self.Crash(file, line, self.message)
+        self.reprcrash = self.Crash(file, line, lines[0][0])
         self._appendix = appendix
 
     def __str__(self) -> str:

@@ -9,8 +9,9 @@ import pytest
 if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping
 
-    from jev_calibration import Metric, Result
-    from jev_calibration.runs.source import RowReader
+    from jev_calibration.metrics.metric import Metric
+    from jev_calibration.result import Result
+    from jev_calibration.sources.source import RowReader
 
 
 @pytest.hookspec

@@ -8,50 +8,45 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from jev_calibration.errors import CalibrationError
-from jev_calibration.plugin.entry import MARKER, project_of
-from jev_calibration.plugin.failure import Failure
-from jev_calibration.text import inert
+from jev_calibration.plugin.failure import CheckFailure
+from jev_calibration.plugin.options import MARKER
+from jev_calibration.plugin.project import project_of
+from jev_calibration.text import log_safe
 
 if TYPE_CHECKING:
-    from jev_calibration import Check, Contract, Result
-    from jev_calibration.result import Unjudged
+    from jev_calibration.checks.check import Check
+    from jev_calibration.contract.model import Contract
+    from jev_calibration.reports.model import Report
+    from jev_calibration.result import Result
 
 _IDS_IN_JUNIT = 10_000
 
 
-class ContractFile(pytest.File):
-    unjudged: "Unjudged | None" = None
+class ContractCollector(pytest.File):
+    unjudged: "Report | None" = None
     line = 1
 
     def collect(self) -> Iterator["CheckItem"]:
         from jev_calibration.contract.load import name_in
-        from jev_calibration.contract.model import Folder
-        from jev_calibration.result import Unjudged
+        from jev_calibration.paths import Folder
+        from jev_calibration.reports.build import unjudged_report
+        from jev_calibration.reports.model import ContractEntry
 
+        project = project_of(self.config)
         try:
-            contract = project_of(self.config).contract(self.path)
+            contract = project.contract(self.path)
         except CalibrationError as error:
             file = Folder(self.path.parent, self.config.rootpath).name_of(self.path)
-            self.unjudged = Unjudged(name_in(self.path), file, str(error))
+            self.unjudged = unjudged_report(ContractEntry(file, name_in(self.path)), str(error))
             self.line = error.line or 1
-            raise self.CollectError(inert(str(error))) from None
-        compared = (
-            contract.baseline is not None or self.config.option.jev_calibration_baseline is not None
-        )
-        lines = contract.check_lines(regression=compared)
-        for name, line in lines.items():
-            yield CheckItem.from_parent(self, name=name, contract=contract, line=line)
-
-
-class _CheckFailed(Exception):
-    def __init__(self, failure: Failure) -> None:
-        super().__init__(failure.message)
-        self.failure = failure
+            raise self.CollectError(log_safe(str(error))) from None
+        for gate in project.gates(contract):
+            yield CheckItem.from_parent(self, name=gate.name, contract=contract, line=gate.line)
 
 
 class CheckItem(pytest.Item):
-    outcome: "Result | Unjudged | None" = None
-    failure: Failure | None = None
+    result: "Result | None" = None
+    failure: CheckFailure | None = None
 
     def __init__(self, *, contract: "Contract", line: int, **node: Any) -> None:
         super().__init__(**node)
@@ -63,51 +58,43 @@ class CheckItem(pytest.Item):
             self.add_marker(pytest.mark.xdist_group(contract.name))
 
     def runtest(self) -> None:
-        from jev_calibration.result import Unjudged
-
         try:
-            self.outcome = result = project_of(self.config).result(self.contract)
+            self.result = result = project_of(self.config).result(self.contract)
         except CalibrationError as error:
-            self.outcome = Unjudged(
-                self.contract.name, self.contract.file, str(error), self.contract
-            )
-            self.failure = Failure(
-                [(inert(f"{self.name}: not judged: {error}"), "red")], self.contract.file, self.line
-            )
-            raise _CheckFailed(self.failure) from None
+            lines = [(log_safe(f"{self.name}: not judged: {error}"), "red")]
+            self.failure = CheckFailure(lines, self.contract.file, self.line)
+            raise self.failure from None
         check = result.checks[self.name]
         self._describe(check)
         if not check.passed:
-            self.failure = self._failure(result, check)
-            raise _CheckFailed(self.failure)
+            self.failure = self._failure(check)
+            raise self.failure
 
     def _describe(self, check: "Check") -> None:
-        low, high = check.interval or (None, None)
-        properties = {
-            "value": check.value,
-            "limit": check.limit,
-            "interval": check.interval and f"[{low}, {high}]",
-            "evidence": check.evidence,
-        }
-        self.user_properties += [each for each in properties.items() if each[1] is not None]
+        interval = check.interval and str(list(check.interval))
+        keys = ("value", "limit", "interval", "evidence")
+        properties = {key: getattr(check, key) for key in keys} | {"interval": interval}
+        self.user_properties += [pair for pair in properties.items() if pair[1] is not None]
 
-    def _failure(self, result: "Result", check: "Check") -> Failure:
-        from jev_calibration.reports.terminal import failure_lines
+    def _failure(self, check: "Check") -> CheckFailure:
+        from jev_calibration.reports.build import check_entry
+        from jev_calibration.reports.terminal import CASES_SHOWN, failure_lines
 
-        lines = failure_lines(result, check, self.config.get_verbosity(), terminal_width())
-        # Sorting ids that nobody will read is wasted on a large run.
-        ids = (
-            check.offenders.ids(_IDS_IN_JUNIT)
-            if getattr(self.config.option, "xmlpath", None)
-            else []
+        verbosity, report = (
+            self.config.get_verbosity(),
+            project_of(self.config).report(self.contract),
         )
-        more = f" (the first {len(ids):,})" if len(ids) < len(check.offenders) else ""
-        appendix = inert(f"case ids{more}: {', '.join(ids)}") if ids else ""
-        return Failure(lines, self.contract.file, check.line, appendix)
+        # Sorting ids that nobody will read is wasted on a large run.
+        wanted = _IDS_IN_JUNIT if getattr(self.config.option, "xmlpath", None) else 0
+        entry = check_entry(self.contract, check, wanted, None if verbosity > 0 else CASES_SHOWN)
+        lines, ids = failure_lines(report, entry, verbosity, terminal_width()), entry.case_ids
+        more = f" (the first {len(ids):,})" if len(ids) < entry.case_count else ""
+        appendix = log_safe(f"case ids{more}: {', '.join(ids)}") if ids else ""
+        return CheckFailure(lines, self.contract.file, check.line, appendix)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
-        if isinstance(excinfo.value, _CheckFailed):
-            return str(excinfo.value.failure)
+        if isinstance(excinfo.value, CheckFailure):
+            return str(excinfo.value)
         return super().repr_failure(excinfo, style)
 
     def reportinfo(self) -> tuple[Path, int, str]:

@@ -10,22 +10,26 @@ import pytest
 
 from jev_calibration.discovery import find_contracts, identity
 from jev_calibration.errors import CalibrationError, ContractError, listing, quoted, suggestion
-from jev_calibration.text import inert
+from jev_calibration.reports.github import step_summary
+from jev_calibration.text import log_safe
 
 if TYPE_CHECKING:
-    from jev_calibration import Contract, Metric, Result
-    from jev_calibration.git import Ref
+    from jev_calibration.contract.model import Contract, Gate
+    from jev_calibration.history.git import Ref
+    from jev_calibration.metrics.metric import Metric
+    from jev_calibration.reports.model import Report
+    from jev_calibration.result import Result
 
 _Value = TypeVar("_Value")
+_PROJECT: "pytest.StashKey[Project]" = pytest.StashKey()
 
 
 class Project:
-    """It imports numpy only once a contract is loaded, which an xdist controller never does."""
-
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
         self._contracts: dict[Path, Contract | CalibrationError] = {}
         self._results: dict[Path, Result | CalibrationError] = {}
+        self._reports: dict[Path, Report] = {}
         self._named: dict[str, Path] = {}
 
     @property
@@ -46,7 +50,7 @@ class Project:
     def ref(self) -> "Ref | None":
         if (name := self.config.option.jev_calibration_baseline) is None:
             return None
-        from jev_calibration.git import Ref
+        from jev_calibration.history.git import Ref
 
         return Ref(name, self.config.rootpath)
 
@@ -59,31 +63,42 @@ class Project:
         return _once(self._contracts, identity(path), lambda: self._load(path))
 
     def _load(self, path: Path) -> "Contract":
-        from jev_calibration.evaluation import load_contract
+        from jev_calibration.api import load_contract
 
         contract = load_contract(path, metrics=self._metrics, root=self.config.rootpath)
         # Reports are named after contracts, and some file systems ignore case.
         first = self._named.setdefault(contract.name.casefold(), contract.path)
         if first != contract.path:
-            problem = (
-                f"the name {quoted(contract.name)} is taken by {contract.folder.name_of(first)}."
-            )
-            raise ContractError(
-                f"{problem} Give each contract its own.",
-                contract.file,
-                contract.document.line_of("name"),
-            )
+            taken = f"the name {quoted(contract.name)} is taken by {contract.folder.name_of(first)}"
+            raise contract.error(f"{taken}. Give each contract its own.", "name")
         return contract
 
     def result(self, contract: "Contract") -> "Result":
-        from jev_calibration.evaluation import evaluate
+        from jev_calibration.api import evaluate
 
         def judge() -> "Result":
             added = self.config.hook.pytest_jev_calibration_readers(config=self.config)
-            readers = {suffix.lower(): reader for each in added for suffix, reader in each.items()}
+            readers = {suffix.lower(): reader for hook in added for suffix, reader in hook.items()}
             return evaluate(contract, metrics=self._metrics, readers=readers, baseline=self.ref)
 
         return _once(self._results, contract.path, judge)
+
+    def gates(self, contract: "Contract") -> list["Gate"]:
+        return contract.gates_in_force(ref=self.config.option.jev_calibration_baseline is not None)
+
+    def report(self, contract: "Contract") -> "Report":
+        """In full only if files or a verbose terminal will show it."""
+        from jev_calibration.reports.build import build_report, unjudged_report
+
+        if contract.path not in self._reports:
+            files = self.config.option.jev_calibration_report is not None or step_summary()
+            most = None if files or self.config.get_verbosity() > 0 else 5
+            try:
+                report = build_report(self.result(contract), most)
+            except CalibrationError as error:
+                report = unjudged_report(contract, str(error), self.gates(contract))
+            self._reports[contract.path] = report
+        return self._reports[contract.path]
 
     @cached_property
     def _paths_by_name(self) -> dict[str, list[Path]]:
@@ -125,7 +140,13 @@ class Project:
         try:
             yield
         except CalibrationError as error:
-            raise pytest.fail.Exception(inert(str(error)), pytrace=False) from None
+            raise pytest.fail.Exception(log_safe(str(error)), pytrace=False) from None
+
+
+def project_of(config: pytest.Config) -> Project:
+    if _PROJECT not in config.stash:
+        config.stash[_PROJECT] = Project(config)
+    return config.stash[_PROJECT]
 
 
 def _once(

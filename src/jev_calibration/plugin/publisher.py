@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from jev_calibration.errors import CalibrationError, listing
-from jev_calibration.plugin.failure import Failure
+from jev_calibration.plugin.failure import CheckFailure
 from jev_calibration.plugin.items import NothingChecked, terminal_width
 from jev_calibration.plugin.project import Project
 from jev_calibration.reports import github
@@ -18,42 +18,11 @@ from jev_calibration.reports.markdown_text import code
 from jev_calibration.text import wrapped
 
 if TYPE_CHECKING:
-    from jev_calibration.result import Result, Unjudged
+    from jev_calibration.reports.model import Report
 
-PARCEL = "jev_calibration_parcel"
+PAYLOAD = "jev_calibration_parcel"
 
-_DEPARTED = "Removed or moved since the baseline"
-
-
-def parcel_of(result: "Result | Unjudged", config: pytest.Config) -> dict[str, Any]:
-    """All that the publisher needs of a result, as plain data."""
-    from jev_calibration.reports.terminal import summary_lines
-    from jev_calibration.result import Unjudged
-
-    renderings = {}
-    if config.option.jev_calibration_report is not None:
-        from jev_calibration.reports.artifact import render_json
-        from jev_calibration.reports.html import render_html
-
-        renderings = {"json": render_json(result).decode(), "html": render_html(result)}
-    if renderings or github.step_summary():
-        from jev_calibration.reports.markdown import render_markdown
-
-        renderings["md"] = render_markdown(result)
-    about = result if isinstance(result, Unjudged) else result.contract
-    return {
-        "name": about.name,
-        "file": about.file,
-        "passed": not isinstance(result, Unjudged) and result.passed,
-        "checks": [] if isinstance(result, Unjudged) else [check.name for check in result.checks],
-        "loosened": []
-        if isinstance(result, Unjudged) or result.comparison is None
-        else result.comparison.loosened,
-        "summary": [
-            list(line) for line in summary_lines(result, config.get_verbosity(), terminal_width())
-        ],
-        "renderings": renderings,
-    }
+_REMOVED = "Removed or moved since the baseline"
 
 
 class Publisher:
@@ -71,11 +40,11 @@ class Publisher:
             if folder is None or self._listing
             else ReportFolder(config.invocation_params.dir / folder)
         )
-        self._contracts: dict[str, dict[str, Any]] = {}
+        self._reports: dict[str, Report] = {}
         self._ran: dict[str, set[str]] = defaultdict(set)
         self._annotations: list[str] = []
         self._problems: list[str] = []
-        self._departed: list[str] = []
+        self._removed: list[str] = []
 
     def start(self) -> None:
         if self._listing:
@@ -86,10 +55,10 @@ class Publisher:
         if not self._files:
             self._clear_orphans()
         if ref := self.project.ref:
-            self._departed = ref.departed()
-            for path in self._departed:
-                self._annotate(str(ref.top / path), 1, f"{_DEPARTED}: {path}", "warning")
-            if self._departed:
+            self._removed = ref.removed_contracts()
+            for path in self._removed:
+                self._annotate(str(ref.top / path), 1, f"{_REMOVED}: {path}", "warning")
+            if self._removed:
                 self._clear_orphans()
 
     def _clear_orphans(self) -> None:
@@ -98,20 +67,23 @@ class Publisher:
             self._folder.clear(lambda file: not (self.config.rootpath / file).exists())
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if parcel := vars(report).pop(PARCEL, None):
+        if payload := vars(report).pop(PAYLOAD, None):
             self._clear_orphans()
-            self._receive(parcel["contract"])
-            self._annotate(parcel["contract"]["file"], parcel["line"], str(report.longrepr))
+            self._annotate(
+                self._receive(payload["report"]).contract.file,
+                payload["line"],
+                str(report.longrepr),
+            )
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not (parcel := vars(report).pop(PARCEL, None)):
+        if not (payload := vars(report).pop(PAYLOAD, None)):
             return
-        self._ran[parcel["file"]].add(parcel["check"])
-        if "contract" in parcel:
-            self._receive(parcel["contract"])
-        if parcel["failure"] and report.failed:
-            failure = Failure(*parcel["failure"])
+        self._ran[payload["file"]].add(payload["check"])
+        if "report" in payload:
+            self._receive(payload["report"])
+        if payload["failure"] and report.failed:
+            failure = CheckFailure(*payload["failure"])
             report.longrepr = failure  # type: ignore[assignment]
             self._annotate(*failure.reprcrash)
 
@@ -121,34 +93,38 @@ class Publisher:
                 github.annotation(self.config.rootpath / file, line, message, level)
             )
 
-    def _receive(self, contract: dict[str, Any]) -> None:
-        if contract["file"] in self._contracts or self._listing:
-            return
+    def _receive(self, sent: "Report | bytes") -> "Report":
+        from jev_calibration.reports.model import Report
+
+        report = Report.decode(sent) if isinstance(sent, bytes) else sent
+        contract = report.contract
+        if contract.file in self._reports or self._listing:
+            return report
         # A contract refused for a repeated name owns that name's reports, since they must be red.
         taken = any(
-            each["name"] == contract["name"] and not each["passed"]
-            for each in self._contracts.values()
+            r.contract.name == contract.name and not r.passed for r in self._reports.values()
         )
-        renderings = contract.pop("renderings")
-        self._contracts[contract["file"]] = contract | {"markdown": renderings.get("md")}
-        if contract["loosened"]:
-            self._annotate(contract["file"], 1, "; ".join(contract["loosened"]), "warning")
+        self._reports[contract.file] = report
+        if report.baseline and report.baseline.loosened:
+            self._annotate(contract.file, 1, "; ".join(report.baseline.loosened), "warning")
         if self._folder and not taken:
             try:
-                self._folder.write(contract["name"], renderings)
+                self._folder.write(report)
             except CalibrationError as error:
                 self._problems.append(str(error))
+        return report
 
     @pytest.hookimpl(trylast=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._listing:
             return
-        pages = sorted(self._contracts.values(), key=lambda each: (each["passed"], each["file"]))
-        departed = [f"> [!WARNING]\n> {_DEPARTED}: {code(path)}" for path in self._departed]
         try:
-            github.add_to_step_summary(
-                departed + [each["markdown"] for each in pages if each["markdown"]]
-            )
+            if github.step_summary():
+                from jev_calibration.reports.markdown import render_markdown
+
+                reports = sorted(self._reports.values(), key=lambda r: (r.passed, r.contract.file))
+                removed = [f"> [!WARNING]\n> {_REMOVED}: {code(path)}" for path in self._removed]
+                github.add_to_step_summary([*removed, *map(render_markdown, reports)])
         except CalibrationError as error:
             self._problems.append(str(error))
         if session.exitstatus == pytest.ExitCode.OK:
@@ -167,24 +143,25 @@ class Publisher:
             terminalreporter.write_line(annotation)
 
     def _summary(self) -> Iterator[Sequence[str]]:
-        for file, contract in sorted(self._contracts.items()):
-            verdict, *rest = contract["summary"]
-            checks = contract["checks"]
+        from jev_calibration.reports.terminal import summary_lines
+
+        for file, report in sorted(self._reports.items()):
+            verdict, *rest = summary_lines(report, self.config.get_verbosity(), terminal_width())
+            checks = [] if report.error else [check.name for check in report.checks]
             if missed := [name for name in checks if name not in self._ran[file]]:
                 count = f"{len(missed)} of {len(checks)} checks were deselected or not run"
-                yield from _note(
-                    f"{contract['name']}: only partly checked. {count}: {listing(missed, 8)}"
-                )
-            if not (missed and contract["passed"]):
+                name = report.contract.name
+                yield from _note(f"{name}: only partly checked. {count}: {listing(missed, 8)}")
+            if not (missed and report.passed):
                 yield verdict
             yield from rest
-        if unchecked := [file for file in self._files if file not in self._contracts]:
+        if unchecked := [file for file in self._files if file not in self._reports]:
             yield from _note(
                 f"Not checked, since every check was deselected or not run: {listing(unchecked)}"
             )
-        if self._departed:
-            yield from _note(f"{_DEPARTED}: {listing(self._departed)}")
-        if self._folder and self._contracts:
+        if self._removed:
+            yield from _note(f"{_REMOVED}: {listing(self._removed)}")
+        if self._folder and self._reports:
             yield from _note(f"Reports are in {self.config.option.jev_calibration_report}", "")
         for problem in dict.fromkeys(self._problems):
             yield from _note(problem, "red")

@@ -1,1 +1,1 @@
-"""Renderers of a result. They lay out and escape; they never compare."""
+"""Renderers of a report. They lay out and escape; they never compare."""

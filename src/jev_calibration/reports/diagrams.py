@@ -5,13 +5,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import ONE
-from jev_calibration.checks.figures import figure, score_range
+from jev_calibration.figures import figure, score_range
 from jev_calibration.reports import wording
-from jev_calibration.reports.plane import Axis, Box, Label, along, place, polyline, text_width
-from jev_calibration.result import Result
-from jev_calibration.stats.binning import Bin
-from jev_calibration.stats.tally import Tally
+from jev_calibration.reports.geometry import Axis, Box, Label, along, place, polyline, text_width
+from jev_calibration.reports.model import BinEntry, Report
 from jev_calibration.text import counted
 
 WIDTH = 460
@@ -62,7 +59,7 @@ class Reliability(Struct, frozen=True, kw_only=True):
     description: str
 
 
-class Tradeoff(Struct, frozen=True, kw_only=True):
+class Tradeoff(Struct, frozen=True):
     """Error against coverage."""
 
     x: Axis
@@ -78,12 +75,12 @@ class Tradeoff(Struct, frozen=True, kw_only=True):
         return polyline((x, y) for x, y, _ in self.points)
 
 
-def reliability(result: Result) -> Reliability:
-    bins, noul = result.bins, result.contract.noul
-    before = result.comparison.baseline_bins if result.comparison else []
-    low = 0.0 if noul else _lowest([*bins, *before])
+def reliability(report: Report) -> Reliability:
+    bins = report.bins
+    before = report.baseline.bins if report.baseline else []
+    low = 0.0 if report.outcome == "yes" else _lowest([*bins, *before])
     x, y = Axis(low, 1, _LEFT, _RIGHT), Axis(low, 1, 346, 16)
-    plot = _plot(result, bins, x, y)
+    plot = _plot(report, bins, x, y)
     legend = (
         ("bin", "bin, interval, cases", True),
         ("sparse", "sparse bin", any(mark.sparse for mark in plot.marks)),
@@ -96,56 +93,49 @@ def reliability(result: Result) -> Reliability:
     return Reliability(
         plot=plot,
         counts=_counts(bins, plot),
-        baseline=_plot(result, before, x, y) if before else None,
-        histogram=_histogram(result.sample.tally, x),
+        baseline=_plot(report, before, x, y) if before else None,
+        histogram=_histogram(report.diagnosis.histogram, x),
         legend=[(kind, meaning) for kind, meaning, drawn in legend if drawn],
-        score_title="P(yes)" if noul else result.contract.signal,
-        rate_title="share of yes" if noul else "share right",
-        description=f"{counted(len(result.sample), 'case')} in {counted(len(bins), 'bin')}. "
-        + wording.figures_text(result),
+        score_title=wording.score_name(report),
+        rate_title="share of yes" if report.outcome == "yes" else "share right",
+        description=f"{counted(report.population.valid, 'case')} in {counted(len(bins), 'bin')}. "
+        + wording.figures_text(report),
     )
 
 
-def thumbnail(result: Result, bins: Sequence[Bin]) -> Plot:
+def thumbnail(report: Report, bins: Sequence[BinEntry]) -> Plot:
     """Always from 0 to 1, so that the values of a slice can be compared at a glance."""
-    return _plot(result, bins, Axis(0, 1, 16, 152), Axis(0, 1, 132, 8))
+    return _plot(report, bins, Axis(0, 1, 16, 152), Axis(0, 1, 132, 8))
 
 
-def _lowest(bins: Sequence[Bin]) -> float:
+def _lowest(bins: Sequence[BinEntry]) -> float:
     """Jev's scores often bunch near 1, so the axes start as high as hides nothing."""
-    least = min((min(each.low, each.interval[0]) for each in bins), default=0.0)
+    least = min((min(bin.low, bin.interval[0]) for bin in bins), default=0.0)
     return next(low for low in (0.9, 0.75, 0.5, 0.25, 0.0) if low <= least)
 
 
-def _plot(result: Result, bins: Sequence[Bin], x: Axis, y: Axis) -> Plot:
+def _plot(report: Report, bins: Sequence[BinEntry], x: Axis, y: Axis) -> Plot:
     marks = []
-    for each in bins:
-        low, high = each.interval
-        title = f"{score_range(each)}: {each.hits:,} of {each.count:,} ({figure(each.observed)})"
-        breach = result.bin_evidence(each) == "breach"
+    for bin in bins:
+        low, high = bin.interval
+        title = f"{score_range(bin)}: {bin.hits:,} of {bin.count:,} ({figure(bin.observed)})"
+        breach = bin.evidence == "breach"
         marks.append(
-            Mark(x(each.mean_score), y(each.observed), y(high), y(low), each.sparse, breach, title)
+            Mark(x(bin.mean_score), y(bin.observed), y(high), y(low), bin.sparse, breach, title)
         )
-    regions = []
-    if automation := result.contract.automation:
-        for low_end, high_end in (
-            (0, automation.no_at),
-            (automation.yes_at, 1),
-            (automation.threshold, 1),
-        ):
-            if low_end is not None and high_end is not None:
-                regions.append((x(low_end) - 1, round(x(high_end) - x(low_end) + 2, 1)))
+    spans = report.region.spans if report.region else ()
+    regions = [(x(low) - 1, round(x(high) - x(low) + 2, 1)) for low, high in spans]
     return Plot(x, y, marks, regions)
 
 
-def _counts(bins: Sequence[Bin], plot: Plot) -> list[Label]:
+def _counts(bins: Sequence[BinEntry], plot: Plot) -> list[Label]:
     """Where bins crowd, the larger ones get their label first."""
     frame = Box(plot.x.start + 1, 0, WIDTH, plot.y.start)
     taken = [Box(mark.x - 3, mark.top - 2, mark.x + 3, mark.bottom + 2) for mark in plot.marks]
     taken += [Box.around(mark.x, mark.y, 5) for mark in plot.marks]
     labels = []
-    for each, mark in sorted(zip(bins, plot.marks, strict=True), key=lambda pair: -pair[0].count):
-        text = f"{each.count:,}"
+    for bin, mark in sorted(zip(bins, plot.marks, strict=True), key=lambda pair: -pair[0].count):
+        text = f"{bin.count:,}"
         x = min(mark.x, WIDTH - text_width(text) / 2 - 1)
         below, above = max(mark.bottom, mark.y + 3) + 10, min(mark.top, mark.y - 3) - 10
         candidates = [Label(text, x, y) for y in (below, above, below + 13)]
@@ -159,15 +149,13 @@ def _beside(text: str, x: float, y: float) -> Iterator[Label]:
         yield Label(text, x + across * reach, y + down)
 
 
-def _histogram(tally: Tally, x: Axis) -> Histogram:
+def _histogram(hundredths: Sequence[tuple[int, int]], x: Axis) -> Histogram:
     # Scores are mostly whole hundredths, so bars are too, or they would look like a comb.
     first = round(x.low * 100)
     step = 2 if first == 0 else 1
     bars = (100 - first) // step
-    index = np.clip((tally.score * 100 // ONE - first) // step, 0, bars - 1)
-    cases, wrong = (
-        np.bincount(index, weights, bars) for weights in (tally.count, tally.count * tally.wrong)
-    )
+    index = np.clip((np.arange(len(hundredths)) - first) // step, 0, bars - 1)
+    cases, wrong = (np.bincount(index, weights, bars) for weights in zip(*hundredths, strict=True))
     y, width = Axis(0, max(int(cases.max()), 1), 420, 366), x.length / bars
 
     def path(counts: Sequence[float], least_height: float) -> str:
@@ -181,31 +169,24 @@ def _histogram(tally: Tally, x: Axis) -> Histogram:
     return Histogram(y, path(cases.tolist(), 1.5), path(wrong.tolist(), 0))
 
 
-def tradeoff(result: Result) -> Tradeoff | None:
+def tradeoff(report: Report) -> Tradeoff | None:
     # The error of a handful of cases swings widely, and would flatten the rest of the curve.
-    least = result.contract.bins.min_cases
-    cutoffs = [each for each in result.diagnosis.cutoffs if each.automated >= least]
+    least = report.binning.min_cases
+    cutoffs = [cutoff for cutoff in report.diagnosis.thresholds if cutoff.automated >= least]
     if not cutoffs:
         return None
-    coverage, error = (result.metrics.get(name) for name in ("coverage", "automation_error"))
-    check = next((each for each in result.checks if each.name == "automation_error"), None)
+    coverage, error = (report.metrics.get(name) for name in ("coverage", "automation_error"))
+    check = next((check for check in report.checks if check.name == "automation_error"), None)
     limit = check.limit if check else None
-    highest = max(error or 0, limit or 0, *(1 - each.accuracy for each in cutoffs))
-    ceiling = next((each for each in _ERROR_CEILINGS if each >= highest * 1.1), 1.0)
+    highest = max(error or 0, limit or 0, *(1 - cutoff.accuracy for cutoff in cutoffs))
+    ceiling = next((top for top in _ERROR_CEILINGS if top >= highest * 1.1), 1.0)
     x, y = Axis(0, 1, _LEFT, _RIGHT), Axis(0, ceiling, 346, 16)
-    points = [
-        (
-            x(each.coverage),
-            y(1 - each.accuracy),
-            f"from {each.threshold:.2f} up: {each.wrong:,} wrong of {each.automated:,}",
-        )
-        for each in cutoffs
-    ]
+    titles = (f"from {c.threshold:.2f} up: {c.wrong:,} wrong of {c.automated:,}" for c in cutoffs)
+    points = [(x(cutoff.coverage), y(1 - cutoff.accuracy), next(titles)) for cutoff in cutoffs]
     frame, taken = Box(x.start, 0, WIDTH, y.start), list(along(point[:2] for point in points))
     wanted, chosen = [], None
     if coverage is not None and error is not None:
-        chosen, automation = (x(coverage), y(error)), result.contract.automation
-        threshold = automation and automation.threshold
+        chosen, threshold = (x(coverage), y(error)), report.region and report.region.threshold
         text = "this contract" if threshold is None else f"threshold {threshold:g}"
         overhead = Label(text, min(max(chosen[0], x.start + 60), x.end - 45), y.end - 8)
         wanted.append(("chosen", [*_beside(text, *chosen), overhead]))
@@ -216,11 +197,5 @@ def tradeoff(result: Result) -> Tradeoff | None:
             text = f"{cutoffs[end].threshold:.2f}"
             wanted.append(("end", list(_beside(text, *points[end][:2]))))
     placed = [(kind, place(candidates, frame, taken)) for kind, candidates in wanted]
-    return Tradeoff(
-        x=x,
-        y=y,
-        points=points,
-        chosen=chosen,
-        limit=None if limit is None else y(limit),
-        labels=[(kind, label) for kind, label in placed if label],
-    )
+    labels = [(kind, label) for kind, label in placed if label]
+    return Tradeoff(x, y, points, chosen, None if limit is None else y(limit), labels)

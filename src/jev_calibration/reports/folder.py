@@ -2,12 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from jev_calibration.atomic import write_atomically
 from jev_calibration.errors import CalibrationError
+
+if TYPE_CHECKING:
+    from jev_calibration.reports.model import Report
 
 _SUFFIXES = ("html", "md", "json")
 _OPENING = re.compile(rb'\{\s*"format": \d+,\s*"passed": \w+,\s*"contract": \{\s*"file": (".*"),\n')
@@ -26,13 +30,16 @@ class ReportFolder:
                     for suffix in _SUFFIXES:
                         report.with_suffix(f".{suffix}").unlink(missing_ok=True)
 
-    def write(self, name: str, renderings: Mapping[str, str]) -> None:
+    def write(self, report: "Report") -> None:
+        from jev_calibration.reports.html import render_html
+        from jev_calibration.reports.markdown import render_markdown
+
+        pages = {"md": render_markdown(report), "html": render_html(report)}
         with self._writing():
-            for suffix in reversed(_SUFFIXES):
-                write_atomically(
-                    self.path / f"{name}.{suffix}",
-                    renderings[suffix].encode(errors="backslashreplace"),
-                )
+            write_atomically(self.path / f"{report.contract.name}.json", report.encode())
+            for suffix, page in pages.items():
+                data = page.encode(errors="backslashreplace")
+                write_atomically(self.path / f"{report.contract.name}.{suffix}", data)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from jev_calibration.errors import CalibrationError
-from jev_calibration.text import counted, inert
+from jev_calibration.text import counted, log_safe
 
 # GitHub drops a step's whole summary if it is over 1 MiB.
 _SUMMARY_BYTES = 1_000_000
@@ -28,7 +28,7 @@ def annotation(contract: Path, line: int, message: str, level: str = "error") ->
 
 
 def _escaped(text: str) -> str:
-    return inert(text).replace("%", "%25")
+    return log_safe(text).replace("%", "%25")
 
 
 def add_to_step_summary(pages: Sequence[str]) -> None:

@@ -10,32 +10,32 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from jev_calibration.reports import diagrams, wording
-from jev_calibration.reports.digest import NOT_JUDGED
+from jev_calibration.reports.budget import Budget, render_within
+from jev_calibration.reports.model import Report
 from jev_calibration.reports.page import Page
-from jev_calibration.reports.room import Room, fitted
-from jev_calibration.result import Result, Unjudged
+from jev_calibration.reports.view import NOT_JUDGED
 from jev_calibration.text import counted
 
 MOST_BYTES = 1_900_000
 
-_ROOM = Room(sections=20, cases=2000, rows=100, diagrams=24)
+_BUDGET = Budget(sections=20, cases=2000, rows=100, diagrams=24)
 _PHRASE = re.compile(r"`([^`]+)`")
 
 
-def render_html(result: Result | Unjudged) -> str:
-    if isinstance(result, Unjudged):
-        return _render("unjudged.html", result=result, room=_ROOM, reason=NOT_JUDGED)
-    drawn = {"reliability": diagrams.reliability(result), "tradeoff": diagrams.tradeoff(result)}
-    return fitted(
-        lambda room: _render("report.html", result=result, page=Page(result, room), **drawn),
-        _ROOM,
+def render_html(report: Report) -> str:
+    if report.error is not None:
+        return _render("unjudged.html", report=report, budget=_BUDGET, reason=NOT_JUDGED)
+    drawn = {"reliability": diagrams.reliability(report), "tradeoff": diagrams.tradeoff(report)}
+    return render_within(
+        lambda budget: _render("report.html", report=report, page=Page(report, budget), **drawn),
+        _BUDGET,
         MOST_BYTES,
     )
 
 
-def reliability_svg(result: Result) -> str:
+def reliability_svg(report: Report) -> str:
     """The reliability diagram as a file. It has its own background, so it suits any page."""
-    return _render("reliability.svg", reliability=diagrams.reliability(result))
+    return _render("reliability.svg", reliability=diagrams.reliability(report))
 
 
 def _render(template: str, **values: object) -> str:

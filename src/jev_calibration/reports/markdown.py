@@ -4,61 +4,63 @@ from collections.abc import Iterable, Iterator, Mapping
 from html import escape
 
 from jev_calibration.reports import wording
-from jev_calibration.reports.digest import NOT_JUDGED, Digest, Failure
+from jev_calibration.reports.budget import Budget, Excerpt, render_within
 from jev_calibration.reports.markdown_text import code, fenced, prose, table
-from jev_calibration.reports.room import Excerpt, Room, fitted
-from jev_calibration.result import Result, Unjudged
-from jev_calibration.text import inert
+from jev_calibration.reports.model import Report
+from jev_calibration.reports.view import NOT_JUDGED, FailureView, View
+from jev_calibration.text import log_safe
 
 # GitHub refuses a comment over 65,536 characters. The rest is for a workflow's own heading.
 MOST_BYTES = 60_000
 
-_ROOM = Room(sections=20, cases=100, rows=50)
+_BUDGET = Budget(sections=20, cases=100, rows=50)
 
 
-def render_markdown(result: Result | Unjudged) -> str:
-    if isinstance(result, Unjudged):
-        return _document(_unjudged(result, _ROOM))
-    return fitted(lambda room: _document(_judged(Digest(result, room))), _ROOM, MOST_BYTES)
+def render_markdown(report: Report) -> str:
+    if report.error is not None:
+        return _document(_unjudged(report, _BUDGET))
+    return render_within(
+        lambda budget: _document(_judged(View(report, budget))), _BUDGET, MOST_BYTES
+    )
 
 
 def _document(blocks: Iterable[str]) -> str:
     # Workflows often print a report to their log, where a line could be read as a command.
     lines = "\n\n".join(filter(None, blocks)).split("\n")
-    return "\n".join(map(inert, lines)) + "\n"
+    return "\n".join(map(log_safe, lines)) + "\n"
 
 
-def _unjudged(result: Unjudged, room: Room) -> Iterator[str]:
-    yield f"## ❌ {code(room.cell(result.name))}: FAILED, not judged"
+def _unjudged(report: Report, budget: Budget) -> Iterator[str]:
+    yield f"## ❌ {code(budget.cell(report.contract.name))}: FAILED, not judged"
     yield f"> [!CAUTION]\n> {NOT_JUDGED}"
-    yield fenced([room.sentence(result.error)], "text")
-    yield f"The contract is {code(room.sentence(result.file))}."
+    yield fenced([budget.sentence(str(report.error))], "text")
+    yield f"The contract is {code(budget.sentence(report.contract.file))}."
 
 
-def _judged(digest: Digest) -> Iterator[str]:
-    result = digest.result
-    name, verdict = code(result.contract.name), wording.verdict(result)
-    yield f"## ✅ {name}: {verdict}" if result.passed else f"## ❌ {name}: FAILED, {verdict}"
-    for title, lines in digest.warnings.items():
+def _judged(view: View) -> Iterator[str]:
+    report = view.report
+    name, verdict = code(report.contract.name), wording.verdict(report)
+    yield f"## ✅ {name}: {verdict}" if report.passed else f"## ❌ {name}: FAILED, {verdict}"
+    for title, lines in view.warnings.items():
         items = "\n".join(f"> - {prose(line)}" for line in lines)
         yield f"> [!WARNING]\n> **{title}**\n{items}"
-    yield "\n".join(map(_headline, digest.failures))
-    yield digest.failures_left_out
-    if figures := wording.figures_text(result):
-        yield f"{prose(figures)}. {digest.unsettled}".rstrip()
+    yield "\n".join(map(_headline, view.failures))
+    yield view.failures_left_out
+    if figures := wording.figures_text(report):
+        yield f"{prose(figures)}. {view.unsettled}".rstrip()
     first_naming: dict[tuple[str, ...], str] = {}
-    for failure in digest.failures:
-        ids = (str(len(failure.check.offenders)), *(case.id for case in failure.cases))
+    for failure in view.failures:
+        ids = (str(failure.check.case_count), *(case.id for case in failure.cases))
         first = first_naming.setdefault(ids, failure.name) if failure.cases else failure.name
-        yield _folded(f"Why {_tag(failure.name)} failed", _evidence(digest, failure, first))
-    yield _folded("All checks", _excerpt(digest.checks))
-    yield _folded("Baseline", [_facts(digest.baseline), *_excerpt(digest.changes)])
-    yield _folded("Bins and thresholds", _calibration(digest))
-    yield _folded("Slices", _slices(digest))
-    yield _folded("What was measured", [_facts(digest.measured)])
+        yield _folded(f"Why {_tag(failure.name)} failed", _evidence(view, failure, first))
+    yield _folded("All checks", _excerpt(view.checks))
+    yield _folded("Baseline", [_facts(view.baseline), *_excerpt(view.changes)])
+    yield _folded("Bins and thresholds", _calibration(view))
+    yield _folded("Slices", _slices(view))
+    yield _folded("What was measured", [_facts(view.measured)])
 
 
-def _headline(failure: Failure) -> str:
+def _headline(failure: FailureView) -> str:
     lines = [f"- **{code(failure.name)}**: {prose(failure.message)}"]
     if failure.noise:
         lines.append(f"  - {prose(failure.noise)}")
@@ -67,7 +69,7 @@ def _headline(failure: Failure) -> str:
     return "\n".join(lines)
 
 
-def _evidence(digest: Digest, failure: Failure, first: str) -> Iterator[str]:
+def _evidence(view: View, failure: FailureView, first: str) -> Iterator[str]:
     """`first` is the first check whose table of cases is this one's."""
     if failure.details:
         yield fenced(failure.details, "diff")
@@ -77,23 +79,23 @@ def _evidence(digest: Digest, failure: Failure, first: str) -> Iterator[str]:
         yield f"The first cases are those under {code(first)}."
         return
     cases = wording.cases_table(failure.cases)
-    yield from _excerpt(digest.room.excerpt(cases, "case", len(failure.check.offenders)))
+    yield from _excerpt(view.budget.excerpt(cases, "case", failure.check.case_count))
 
 
-def _calibration(digest: Digest) -> Iterator[str]:
-    yield from _excerpt(digest.bins)
-    yield _facts(digest.notes)
-    if eligible := digest.eligible_bins:
+def _calibration(view: View) -> Iterator[str]:
+    yield from _excerpt(view.bins)
+    yield _facts(view.notes)
+    if eligible := view.eligible_bins:
         yield from _excerpt(eligible, "Answers eligible for automation")
-    yield from _excerpt(digest.cutoffs, "At other thresholds")
+    yield from _excerpt(view.cutoffs, "At other thresholds")
 
 
-def _slices(digest: Digest) -> Iterator[str]:
-    for each in digest.slices:
-        for check in each.checks:
-            yield from _excerpt(digest.values(check), code(digest.room.cell(check.name)))
-            yield prose(digest.small_values(check))
-    yield digest.slices_left_out
+def _slices(view: View) -> Iterator[str]:
+    for by in view.slices:
+        for check in by.checks:
+            yield from _excerpt(view.values(check), code(view.budget.cell(check.name)))
+            yield prose(view.small_values(check))
+    yield view.slices_left_out
 
 
 def _excerpt(excerpt: Excerpt, title: str = "") -> Iterator[str]:

@@ -4,23 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from jev_calibration.checks.check import SliceValue
-from jev_calibration.checks.diagnosis import CONFIDENT
-from jev_calibration.checks.figures import Unit, figure
+from jev_calibration.figures import figure
+from jev_calibration.metrics.diagnosis import CONFIDENT
 from jev_calibration.reports import diagrams, wording
-from jev_calibration.reports.digest import Digest, SliceDigest
-from jev_calibration.reports.room import left_out
+from jev_calibration.reports.budget import left_out
+from jev_calibration.reports.model import ValueEntry
+from jev_calibration.reports.view import SliceView, View
 from jev_calibration.reports.wording import Table
 from jev_calibration.runs.run import Case
-
-_TILES: dict[str, tuple[str, Unit]] = {
-    "ece": ("ECE", "number"),
-    "accuracy": ("Accuracy", "percent"),
-    "brier": ("Brier", "number"),
-    "auroc": ("AUROC", "number"),
-    "coverage": ("Coverage", "percent"),
-    "automation_error": ("Automation error", "percent"),
-}
 
 
 class Tile(Struct, frozen=True):
@@ -46,62 +37,58 @@ class CaseList(Struct, frozen=True):
     """For each row, the places of the failed checks that name it."""
 
 
-class Page(Digest):
+class Page(View):
     @property
     def tiles(self) -> list[Tile]:
-        metrics, tiles = self.result.metrics, []
-        for name, (title, unit) in _TILES.items():
+        metrics, tiles = self.report.metrics, []
+        for name, (title, unit) in self.report.figures.items():
             if (value := metrics.get(name)) is not None:
-                note = wording.interval_text(self.result.intervals[name], unit)
-                if name == "ece" and (floor := metrics["ece_noise_floor"]) is not None:
+                note = wording.interval_text(self.report.intervals[name], unit)
+                if (floor := metrics.get(f"{name}_noise_floor")) is not None:
                     note = f"noise floor {figure(floor)}"
-                tiles.append(Tile(title, figure(value, unit), note))
+                tiles.append(Tile(title[0].upper() + title[1:], figure(value, unit), note))
         return tiles
 
     @property
     def findings(self) -> dict[str, str]:
         """The passed checks in words, as the failed ones already are."""
-        passed = [check for check in self.result.checks if check.passed][: self.room.rows]
-        return self.room.facts(
-            {
-                check.name: f"{check.message}. {wording.noise_note(self.result, check)}"
-                for check in passed
-            }
-        )
+        passed = [check for check in self.report.checks if check.passed][: self.budget.rows]
+        notes = {c.name: f"{c.message}. {wording.noise_note(self.report, c)}" for c in passed}
+        return self.budget.facts(notes)
 
     @property
     def confused_among(self) -> str:
-        automated = self.result.contract.automation
+        automated = self.report.region
         return "automated cases" if automated else f"cases with a confidence from {CONFIDENT} up"
 
-    def panels(self, each: SliceDigest) -> list[Panel]:
-        samples = self.result.slices[each.by.name]
-        fates: dict[str, list[SliceValue]] = {name: [] for name in samples}
-        for check in each.checks:
+    def panels(self, view: SliceView) -> list[Panel]:
+        samples = self.sizes(view.name)
+        fates: dict[str, list[ValueEntry]] = {name: [] for name in samples}
+        for check in view.checks:
             for value in check.values:
                 fates[value.name].append(value)
         failing = {name for name, own in fates.items() if not all(fate.passed for fate in own)}
         return [
             Panel(
-                name=self.room.cell(name),
-                cases=len(samples[name]),
+                name=self.budget.cell(name),
+                cases=samples[name],
                 passed=name not in failing,
                 too_small=all(fate.too_small for fate in fates[name]),
                 figures=[
                     (
-                        self.room.cell(check.name.removesuffix(f"[{each.by.name}]")),
+                        self.budget.cell(check.name.removesuffix(f"[{view.name}]")),
                         figure(fate.value, check.unit, check.limit),
                     )
-                    for check, fate in zip(each.checks, fates[name], strict=True)
+                    for check, fate in zip(view.checks, fates[name], strict=True)
                     if fate.value is not None
                 ],
-                plot=diagrams.thumbnail(self.result, samples[name].bins),
+                plot=diagrams.thumbnail(self.report, self.report.slices[view.name][name]),
             )
-            for name in self.chosen(each.by, failing, self.room.diagrams)
+            for name in self.chosen(view.name, failing, self.budget.diagrams)
         ]
 
-    def panels_left_out(self, each: SliceDigest) -> str:
-        return left_out(self.room.diagrams, len(self.result.slices[each.by.name]), "value")
+    def panels_left_out(self, view: SliceView) -> str:
+        return left_out(self.budget.diagrams, len(self.report.slices[view.name]), "value")
 
     @property
     def case_lists(self) -> list[CaseList]:
@@ -113,7 +100,7 @@ class Page(Digest):
         lists = []
         for noted in (False, True):
             if cases := [case for case in named_by if bool(case.note) == noted]:
-                table = self.room.excerpt(wording.cases_table(cases), "case", len(cases)).table
+                table = self.budget.excerpt(wording.cases_table(cases), "case", len(cases)).table
                 places = [list(named_by[case]) for case in cases]
                 lists.append(CaseList(self._with_checks(table, places), places))
         return lists
@@ -128,7 +115,7 @@ class Page(Digest):
     @property
     def cases_left_out(self) -> dict[str, str]:
         notes = {
-            each.name: left_out(len(each.cases), len(each.check.offenders), "case")
-            for each in self.failures
+            failure.name: left_out(len(failure.cases), failure.check.case_count, "case")
+            for failure in self.failures
         }
         return {name: note for name, note in notes.items() if note}

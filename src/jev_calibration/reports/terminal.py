@@ -3,96 +3,83 @@
 import unicodedata
 from collections.abc import Iterable, Mapping
 
-from jev_calibration.checks.check import Check
 from jev_calibration.errors import listing
 from jev_calibration.reports import wording
+from jev_calibration.reports.model import CheckEntry, Report
 from jev_calibration.reports.wording import Table
-from jev_calibration.result import Result, Unjudged
-from jev_calibration.text import counted, inert, printable, wrapped
+from jev_calibration.text import counted, log_safe, printable, wrapped
 
 Line = tuple[str, str]
 """Text, and the name of its markup in pytest: red, green, yellow, bold or none."""
 
-_CASES_SHOWN = 20
+CASES_SHOWN = 20
 _LONGEST_CELL = 200
 _WIDEST_COLUMN = 44
 _MARKUP = {"FAIL": "red", "-": "red", "+": "green"}
 
 
-def failure_lines(result: Result, check: Check, verbosity: int = 0, width: int = 80) -> list[Line]:
+def failure_lines(
+    report: Report, check: CheckEntry, verbosity: int = 0, width: int = 80
+) -> list[Line]:
     # The first line is left whole, since pytest and CI tools quote it as the message.
-    lines = [(inert(f"{check.name}: {check.message}."), "red")]
+    lines = [(log_safe(f"{check.name}: {check.message}."), "red")]
     if verbosity >= 0:
-        lines += _wrapped(wording.noise_note(result, check), width)
+        lines += _wrapped(wording.noise_note(report, check), width)
     if check.details:
-        lines += [
-            ("", ""),
-            *((inert(f"  {line}"), _MARKUP.get(line[:1], "")) for line in check.details),
-        ]
-    most = None if verbosity > 0 else _CASES_SHOWN
+        diff = [(log_safe(f"  {line}"), _MARKUP.get(line[:1], "")) for line in check.details]
+        lines += [("", ""), *diff]
+    most = None if verbosity > 0 else CASES_SHOWN
     if check.values and verbosity >= 0:
-        failing_first = sorted(check.values, key=lambda each: each.passed)
+        failing_first = sorted(check.values, key=lambda value: value.passed)
         lines += _table(wording.values_table(check, failing_first[:most]))
         lines += _rest(len(check.values), most, "value")
     if check.bins and verbosity >= 0:
-        lines += _table(wording.bins_table(result, check.bins))
-    if check.offenders:
-        lines += [("", ""), (f"{counted(len(check.offenders), 'case')} to open:", "bold")]
-        lines += _cases(wording.cases_table(check.offenders.cases(most)), width)
-        lines += _rest(len(check.offenders), most, "case")
+        lines += _table(wording.bins_table(report, check.bins))
+    if check.case_count:
+        lines += [("", ""), (f"{counted(check.case_count, 'case')} to open:", "bold")]
+        lines += _cases(wording.cases_table(check.cases[:most]), width)
+        lines += _rest(check.case_count, most, "case")
     return lines
 
 
-def failure_text(result: Result, check: Check) -> str:
-    return "\n".join(text for text, _ in failure_lines(result, check))
-
-
-def summary_lines(result: Result | Unjudged, verbosity: int = 0, width: int = 80) -> list[Line]:
+def summary_lines(report: Report, verbosity: int = 0, width: int = 80) -> list[Line]:
     """The first line is the contract's verdict."""
-    if isinstance(result, Unjudged):
-        return [
-            (inert(f"{result.name}: FAILED, not judged"), "red"),
-            *_wrapped(result.error, width, "  "),
-        ]
-    name, failed = result.contract.name, [check.name for check in result.checks if not check.passed]
-    verdict = (
-        f"FAILED, {wording.verdict(result)}: {listing(failed)}"
-        if failed
-        else wording.verdict(result)
-    )
+    name, failed = report.contract.name, [check.name for check in report.failed]
+    if report.error is not None:
+        lines = _wrapped(report.error, width, "  ")
+        return [(log_safe(f"{name}: FAILED, not judged"), "red"), *lines]
+    verdict = wording.verdict(report)
+    verdict = f"FAILED, {verdict}: {listing(failed)}" if failed else verdict
     lines = _wrapped(f"{name}: {verdict}", width, "", "  ", "red" if failed else "green")
-    baseline = wording.baseline_notes(result, 5 if verbosity <= 0 else 10**9)
+    baseline = wording.baseline_notes(report, 5 if verbosity <= 0 else 10**9)
     if verbosity < 0:
         brief = {key: baseline[key] for key in ("gold changed", "loosened") if key in baseline}
-        return lines + _facts(brief | ({} if result.comparison else baseline), width)
+        return lines + _facts(
+            brief | ({} if report.baseline and report.baseline.paired else baseline), width
+        )
     lines += _facts(
-        wording.what_was_measured(result) | {"figures": wording.figures_text(result)}, width
+        wording.what_was_measured(report) | {"figures": wording.figures_text(report)}, width
     )
-    lines += _table(wording.checks_table(result.checks))
-    lines += _table(wording.bins_table(result, result.bins))
-    notes = {check.name: wording.small_values_note(check) for check in result.checks}
-    if facts := _facts(notes | wording.diagnosis_notes(result) | baseline, width):
+    lines += _table(wording.checks_table(report.checks))
+    lines += _table(wording.bins_table(report, report.bins))
+    notes = {check.name: wording.small_values_note(check) for check in report.checks}
+    if facts := _facts(notes | wording.diagnosis_notes(report) | baseline, width):
         lines += [("", ""), *facts]
     if verbosity > 0:
-        lines += _everything_else(result, width)
+        lines += _everything_else(report, width)
     return [*lines, ("", "")]
 
 
-def _everything_else(result: Result, width: int) -> list[Line]:
-    tables = {
-        check.name: wording.values_table(check, check.values)
-        for check in result.checks
-        if check.values
-    }
-    if result.diagnosis.eligible is not result.sample:
-        tables["answers eligible for automation"] = wording.bins_table(
-            result, result.diagnosis.eligible_bins
-        )
-    tables["at other thresholds"] = wording.cutoffs_table(result)
+def _everything_else(report: Report, width: int) -> list[Line]:
+    sliced = (check for check in report.checks if check.values)
+    tables = {check.name: wording.values_table(check, check.values) for check in sliced}
+    if bins := wording.narrower_bins(report):
+        tables["answers eligible for automation"] = wording.bins_table(report, bins)
+    tables["at other thresholds"] = wording.cutoffs_table(report)
     lines: list[Line] = [("", "")]
-    for check in result.checks:
+    for check in report.checks:
         lines += _wrapped(
-            f"{check.name}: {check.message}. {wording.noise_note(result, check)}",
+            f"{check.name}: {check.message}. {wording.noise_note(report, check)}",
             width,
             "  ",
             "    ",
@@ -116,13 +103,11 @@ def _wrapped(
 
 
 def _facts(facts: Mapping[str, str], width: int) -> list[Line]:
-    return [
-        line
-        for name, fact in facts.items()
-        for line in _wrapped(
-            fact, width, f"  {name:<12} ", " " * 15, "yellow" if name == "loosened" else ""
-        )
-    ]
+    lines = []
+    for name, fact in facts.items():
+        markup = "yellow" if name == "loosened" else ""
+        lines += _wrapped(fact, width, f"  {name:<12} ", " " * 15, markup)
+    return lines
 
 
 def _cases(table: Table, width: int) -> list[Line]:
@@ -136,7 +121,7 @@ def _cases(table: Table, width: int) -> list[Line]:
     rows = [
         [*row[:column], row[column].rpartition(":")[2], *row[column + 1 :]] for row in table.rows
     ]
-    return [(inert(f"  in {files.pop()}"), ""), *_table(Table(header, rows, table.align))[1:]]
+    return [(log_safe(f"  in {files.pop()}"), ""), *_table(Table(header, rows, table.align))[1:]]
 
 
 def _table(table: Table) -> list[Line]:
@@ -147,14 +132,9 @@ def _table(table: Table) -> list[Line]:
         [printable(cell[:_LONGEST_CELL]) for cell in row] for row in (table.header, *table.rows)
     ]
     widths = [min(max(map(_width, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
-    lines = [
-        (
-            inert("  " + "  ".join(_padded(row, widths, table.align)).rstrip()),
-            _MARKUP.get(row[0], ""),
-        )
-        for row in rows
-    ]
-    return [("", ""), (lines[0][0], "bold"), *lines[1:]]
+    texts = [log_safe("  " + "  ".join(_padded(row, widths, table.align)).rstrip()) for row in rows]
+    markups = ["bold", *(_MARKUP.get(row[0], "") for row in rows[1:])]
+    return [("", ""), *zip(texts, markups, strict=True)]
 
 
 def _padded(row: list[str], widths: list[int], align: str) -> Iterable[str]:
@@ -167,6 +147,6 @@ def _width(text: str) -> int:
     if text.isascii():
         return len(text)
     return sum(
-        2 if unicodedata.east_asian_width(each) in "WF" else not unicodedata.combining(each)
-        for each in text
+        2 if unicodedata.east_asian_width(char) in "WF" else not unicodedata.combining(char)
+        for char in text
     )

@@ -1,1 +1,1 @@
-"""Runs: any supported file becomes batches of rows, and one path turns those into columns."""
+"""Gives rows their meaning: which are valid cases, and what the outcome of each is."""

@@ -1,6 +1,8 @@
 """Takes Jev's answers out of a batch, wherever each row keeps them."""
 
 from collections.abc import Iterable
+from itertools import compress, count, repeat
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,9 @@ from msgspec import Struct
 
 from jev_calibration import limits
 from jev_calibration.arrays import Flags, Ints
-from jev_calibration.runs.batch import (
+from jev_calibration.runs.layout import Layout
+from jev_calibration.runs.options import INDEX, level_text
+from jev_calibration.sources.batch import (
     LONE,
     Batch,
     Column,
@@ -20,7 +24,7 @@ from jev_calibration.runs.batch import (
     members,
     unpacked,
 )
-from jev_calibration.runs.columns import (
+from jev_calibration.sources.columns import (
     MISSING,
     Category,
     CategoryBuilder,
@@ -28,8 +32,6 @@ from jev_calibration.runs.columns import (
     label_text,
     scores,
 )
-from jev_calibration.runs.layout import Layout
-from jev_calibration.runs.options import INDEX, level_text
 from jev_calibration.text import as_text, fold
 
 EMPTY, UNLISTED, UNDECIDED = 1, 2, 3
@@ -66,11 +68,8 @@ class AnswerReader:
 
     def wanted(self) -> list[Keys]:
         placed = [keys for place in self._places for keys in place.values()]
-        return [
-            *placed,
-            *(keys for paths in self._mapped.values() for keys in paths),
-            *self._gateway,
-        ]
+        mapped = [keys for paths in self._mapped.values() for keys in paths]
+        return [*placed, *mapped, *self._gateway]
 
     def add(self, batch: Batch, excused: Flags) -> None:
         parts = self._parts(batch)
@@ -94,19 +93,10 @@ class AnswerReader:
         self._flaws.append(flaws)
 
     def build(self) -> Answers:
-        confidence, probability = (
-            joined(p, np.int32) for p in (self._confidence, self._probability)
-        )
-        flaws = joined(self._flaws, np.int8)
-        return Answers(
-            self._types.build(),
-            self._labels.build(),
-            confidence,
-            probability,
-            flaws,
-            self._legend,
-            sorted(self._offered),
-        )
+        signals = (joined(parts, np.int32) for parts in (self._confidence, self._probability))
+        flaws, offered = joined(self._flaws, np.int8), sorted(self._offered)
+        kinds, labels = self._types.build(), self._labels.build()
+        return Answers(kinds, labels, next(signals), next(signals), flaws, self._legend, offered)
 
     def _parts(self, batch: Batch) -> dict[str, Column]:
         """Each row's parts all come from one place: the first that has any."""
@@ -163,7 +153,7 @@ class AnswerReader:
         self, distributions: Column, flaws: Ints, excused: Flags
     ) -> tuple[Column, Column]:
         """Each row's likeliest level, the lowest of a tie, and its probability."""
-        filled = [each or {} for each in distributions]
+        filled = [item or {} for item in distributions]
         keys = self._level_keys(filled)
         self._offered.update(keys)
         # The table's first row stands for no level, and wins only where there is no probability.
@@ -191,11 +181,11 @@ class AnswerReader:
     def _probability_of_level(self, distribution: dict[str, Any] | None, level: object) -> Any:
         if not distribution:
             return None
-        text, legend = fold(as_text(level) or ""), [fold(each) for each in self._legend or ()]
+        text, legend = fold(as_text(level) or ""), [fold(item) for item in self._legend or ()]
         if isinstance(level, str) and text in legend:
             names = [str(legend.index(text)), text]
         else:
-            names = [text, *(each for place, each in enumerate(legend) if str(place) == text)]
+            names = [text, *(item for place, item in enumerate(legend) if str(place) == text)]
         return next(
             (p for name in names for key, p in distribution.items() if fold(key) == name), None
         )
@@ -218,12 +208,12 @@ def _selected(distributions: Column, labels: Column, flaws: Ints) -> Column:
     """The probability of each recorded choice."""
     try:
         selected = [
-            None if each is None else each.get(label)
-            for each, label in zip(distributions, labels, strict=True)
+            None if item is None else item.get(label)
+            for item, label in zip(distributions, labels, strict=True)
         ]
     except (AttributeError, TypeError):
         return _selected(_as_dicts(distributions), list(map(as_text, labels)), flaws)
-    for row in [row for row, found in enumerate(selected) if found is None]:
+    for row in compress(count(), map(is_, selected, repeat(None))):
         if (distribution := distributions[row]) is None:
             continue
         listed = {as_text(key) or "": p for key, p in distribution.items() if p is not None}

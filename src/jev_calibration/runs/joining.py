@@ -1,21 +1,21 @@
 """Joins a run's rows with its labels file, and finds which of them are in the gated split."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from jev_calibration.arrays import Flags, Ints, straddling
 from jev_calibration.contract.model import Contract
-from jev_calibration.contract.sections import Labels
 from jev_calibration.errors import RunError, listing, quoted
-from jev_calibration.runs.columns import MISSING, Category
-from jev_calibration.runs.ids import Ids
-from jev_calibration.runs.layout import labels_layout, run_layout, with_question_filter
+from jev_calibration.runs.extract import Extract, Field, Origin, extract
+from jev_calibration.runs.layout import labels_layout, run_layout
 from jev_calibration.runs.run import Case
-from jev_calibration.runs.sheet import Field, Origin, Sheet, read_sheet
-from jev_calibration.runs.source import RowReader, RowSource
+from jev_calibration.sources.columns import MISSING, Category
+from jev_calibration.sources.ids import Ids
+from jev_calibration.sources.source import RowSource
 from jev_calibration.text import fold
 
 _ROW_FIELDS = ("error", "edited", "model", "contract_version", "dataset_version")
@@ -27,27 +27,31 @@ def split_key(name: str) -> str:
     return re.sub(r"(?<!\d)[-_. ]|[-_. ](?!\d)", "", fold(name))
 
 
+class Sources(Struct, frozen=True):
+    """Where a contract's rows come from."""
+
+    run: RowSource
+    labels: RowSource | None = None
+    levels: list[str] | None = None
+    """A Score's levels, in a format that keeps them apart from the rows."""
+
+
 class Joined:
     """The run's rows, followed by the labelled cases that have no row."""
 
-    def __init__(
-        self, contract: Contract, readers: Mapping[str, RowReader], extra: Sequence[Field]
-    ) -> None:
-        run, question = contract.run, contract.question
-        self.layout = run_layout(run, question)
-        self.source = RowSource(with_question_filter(run, question), contract.folder, readers)
+    def __init__(self, contract: Contract, sources: Sources, extra: Sequence[Field]) -> None:
+        self.source, self.layout = sources.run, run_layout(contract.run, contract.question)
+        self.levels = sources.levels
         shared = [*map(Field, _CASE_FIELDS), *extra]
-        self.labels: Sheet | None = None
-        own = shared[1:] if run.labels else shared
-        self.rows = read_sheet(
-            self.source, self.layout, [*map(Field, _ROW_FIELDS), *own], answers=True
-        )
+        own = [*map(Field, _ROW_FIELDS), *(shared[1:] if sources.labels else shared)]
+        self.rows = extract(self.source, self.layout, own, answers=True)
         self.ids, self.origin = self.rows.ids, self.rows.origin
+        self.labels: Extract | None = None
         self.gold_source, self.gold_layout = self.source, self.layout
-        if isinstance(run.labels, Labels):
-            self.gold_source = RowSource(run.labels, contract.folder, readers)
-            self.gold_layout = labels_layout(run, run.labels, question)
-            self._join(read_sheet(self.gold_source, self.gold_layout, shared, answers=False))
+        if sources.labels:
+            self.gold_source = sources.labels
+            self.gold_layout = labels_layout(contract.run, contract.question)
+            self._join(extract(self.gold_source, self.gold_layout, shared, answers=False))
         self.split = self.column(Field("split")).merged(split_key)
         self.group = self.column(Field("group")).merged(str)
         self.gated = self._gated(contract.split)
@@ -55,7 +59,7 @@ class Joined:
     def __len__(self) -> int:
         return len(self.ids)
 
-    def _join(self, labels: Sheet) -> None:
+    def _join(self, labels: Extract) -> None:
         for first, second, *_ in labels.ids.repeats()[:1]:
             raise labels.error(
                 second, f"this id is already at {labels.origin.of(first)}. Keep one."
@@ -92,6 +96,10 @@ class Joined:
             return Category(codes, theirs.names)
         codes = np.where(own.codes == MISSING, codes, own.codes + len(theirs.names))
         return Category(codes, [*theirs.names, *own.names])
+
+    def fields(self, fields: Sequence[Field]) -> dict[Field, Category]:
+        """Fields of the gated cases, with values that differ only in spelling merged."""
+        return {field: self.column(field)[self.gated].merged() for field in fields}
 
     def gold_error(self, row: int, problem: str) -> RunError:
         if self.labels is None:
@@ -142,12 +150,8 @@ class Joined:
         ]
 
     def _in_another_split_when_labelled(self) -> Ints:
-        own = self.rows.column("split")
-        if (
-            self.labels is None
-            or not own.names
-            or not (theirs := self.labels.column("split")).names
-        ):
+        theirs = self.labels.column("split") if self.labels is not None else None
+        if theirs is None or not theirs.names or not self.rows.column("split").names:
             return np.empty(0, np.int64)
         places = {split_key(name): place for place, name in enumerate(self.split.names)}
         labelled = theirs.translate(

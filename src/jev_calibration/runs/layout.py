@@ -1,62 +1,23 @@
 """Where each field of a case may be in a row: its own name, a mapping, or another tool's format."""
 
-from typing import Any
-
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from jev_calibration.contract.question import Question
-from jev_calibration.contract.sections import Labels, RunSource
-from jev_calibration.runs.batch import KEY, LONE, VALUE, Keys
-from jev_calibration.runs.source import spellings
+from jev_calibration.contract.sections import RunSource
+from jev_calibration.formats import ENVELOPES, GATEWAY_CONFIDENCE, QUESTION
+from jev_calibration.sources.batch import KEY, LONE, VALUE, Keys
+from jev_calibration.sources.source import spellings
 
-_QUESTION = "{question}"
-
-_FORMATS: dict[str, dict[str, Any]] = {
-    "jevassert": {
-        "fields": {"id": "case_id", "actual": "answers.{question}"},
-        "labels": {"expected": "expect.{question}"},
-    },
-    "jev-eval": {
-        "fields": {
-            "id": "row",
-            "actual": "answer",
-            "expected": "gold",
-            "legend": "question.criteria",
-        },
-        "question_at": "id",
-    },
-    "jevkit": {
-        "fields": {
-            "actual": "answers.{question}",
-            "expected": "label.{question}",
-            "legend": "request.questions.{question}.criteria",
-            "pair_by": "request.state",
-            "time": "ts",
-        },
-    },
-}
-
+_SCORES = ("confidence", "probability", "probabilities")
 _PARTS = {
-    "choice": ("type", "choice", "confidence", "probability", "probabilities"),
-    "score": (
-        "type",
-        "level",
-        "choice",
-        "score",
-        "confidence",
-        "probability",
-        "probabilities",
-        "legend",
-    ),
+    "choice": ("type", "choice", *_SCORES),
+    "score": ("type", "level", "choice", "score", *_SCORES, "legend"),
     "noul": ("type", "noul", "probability"),
 }
 ANSWER_PARTS = {part for parts in _PARTS.values() for part in parts} | {"actual"}
 
 _IN_KEYED_ROWS = {"id": [(KEY,)], "expected": [(VALUE,)]}
-
-# Cloudflare nests a response under `result`, once or twice.
-_ENVELOPES: tuple[Keys, ...] = ((), ("result",), ("result", "result"))
 
 
 class Layout(Struct, frozen=True):
@@ -71,7 +32,7 @@ class Layout(Struct, frozen=True):
             return spellings(self.mapped[field])
         if field in self.preset:
             keys = self.preset[field].split(".")
-            return [tuple(self._key if key == _QUESTION else key for key in keys)]
+            return [tuple(self._key if key == QUESTION else key for key in keys)]
         if field == "model":
             return [(*response, "model") for response in self._responses()]
         return [*spellings(field), *_IN_KEYED_ROWS.get(field, ())]
@@ -96,13 +57,11 @@ class Layout(Struct, frozen=True):
         return {part: self.paths(part) for part in _PARTS[self.question.type] if self._maps(part)}
 
     def gateway_confidence(self) -> list[Keys]:
-        """Vercel's gateway keeps confidence beside the answers, alone or keyed by question."""
-        holders = [*self.paths("actual"), ()]
-        return [(*holder, "providerMetadata", "typesafe", "confidence") for holder in holders]
+        return [(*holder, *GATEWAY_CONFIDENCE) for holder in (*self.paths("actual"), ())]
 
     def _responses(self) -> list[Keys]:
         holders = [*([] if "actual" in self.preset else self.paths("actual")), ()]
-        return [(*holder, *envelope) for holder in holders for envelope in _ENVELOPES]
+        return [(*holder, *envelope) for holder in holders for envelope in ENVELOPES]
 
     def _maps(self, field: str) -> bool:
         return field in self.mapped or field in self.preset
@@ -116,18 +75,10 @@ def run_layout(run: RunSource, question: Question) -> Layout:
     mapped = {field: path for field, path in asdict(run.fields).items() if path}
     if "level" in mapped:
         mapped["choice"] = mapped.pop("level")
-    return Layout(question, mapped, _FORMATS.get(run.format or "", {}).get("fields", {}))
+    return Layout(question, mapped, run.preset.fields)
 
 
-def labels_layout(run: RunSource, labels: Labels, question: Question) -> Layout:
+def labels_layout(run: RunSource, question: Question) -> Layout:
     fields = ("id", "expected", "split", "group")
-    mapped = {field: path for field in fields if (path := getattr(labels, field))}
-    return Layout(question, mapped, _FORMATS.get(run.format or "", {}).get("labels", {}))
-
-
-def with_question_filter(run: RunSource, question: Question) -> RunSource:
-    """Keep only this question's rows, in a format that has a row for each case and question."""
-    field = _FORMATS.get(run.format or "", {}).get("question_at")
-    return (
-        replace(run, where={field: question.name} | run.where) if field and question.name else run
-    )
+    mapped = {field: path for field in fields if (path := getattr(run.labels, field))}
+    return Layout(question, mapped, run.preset.label_fields)

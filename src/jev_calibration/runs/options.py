@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 from msgspec import Struct
 
-from jev_calibration.runs.columns import label_text
+from jev_calibration.sources.columns import label_text
 from jev_calibration.text import fold
 
 UNKNOWN = -2
@@ -113,13 +113,9 @@ def _levels(legend: list[str], numbers: dict[str, str]) -> Options:
     written = {label: text for label, text in numbers.items() if not label.startswith(INDEX)}
     by_name = {label: Options.of(legend).find(text) for label, text in written.items()}
     by_index = {label: _indexes(indexes).get(text, UNKNOWN) for label, text in written.items()}
-    named, indexed = (UNKNOWN not in each.values() for each in (by_name, by_index))
-    if (
-        named
-        and indexed
-        and by_name != by_index
-        and any(label.startswith(_NUMBER) for label in written)
-    ):
+    named, indexed = (UNKNOWN not in reading.values() for reading in (by_name, by_index))
+    typed_as_numbers = any(label.startswith(_NUMBER) for label in written)
+    if named and indexed and by_name != by_index and typed_as_numbers:
         raise Ambiguous(
             "a number here could be a level's name or its index from 0. Write the levels' names "
             'as text, such as "3".'

@@ -1,17 +1,16 @@
 """The population rules: which rows are valid cases, and what each one's outcome is."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
-from jev_calibration.arrays import HALF, Flags, Ints, billionths
-from jev_calibration.contract.document import read_document
+from jev_calibration.arrays import Flags, Ints
 from jev_calibration.contract.model import Contract
-from jev_calibration.errors import ContractError, RunError, quoted, suggestion
+from jev_calibration.errors import RunError, quoted, suggestion
+from jev_calibration.formats import TYPE_NAMES
 from jev_calibration.runs.answers import EMPTY, UNDECIDED, UNLISTED, Answers
-from jev_calibration.runs.columns import MISSING, Category
-from jev_calibration.runs.ids import Ids
-from jev_calibration.runs.joining import Joined
+from jev_calibration.runs.extract import Field
+from jev_calibration.runs.joining import Joined, Sources
 from jev_calibration.runs.options import (
     NO_YES,
     UNKNOWN,
@@ -22,32 +21,30 @@ from jev_calibration.runs.options import (
     score_options,
     shown,
 )
-from jev_calibration.runs.run import Kind, Run
-from jev_calibration.runs.sheet import Field
-from jev_calibration.runs.source import RowReader
-from jev_calibration.stats.tally import is_wrong
+from jev_calibration.runs.run import OTHER_SIGNAL, Kind, Run
+from jev_calibration.sources.columns import MISSING, Category
+from jev_calibration.sources.ids import Ids
+from jev_calibration.stats.tally import Design
 from jev_calibration.text import fold
 
-_TYPE_NAMES = {"choice": {"choice"}, "score": {"score"}, "noul": {"noul", "boolean"}}
+_FLAGS = ("outcome", "asserted", "wrong", "eligible", "automated")
+_COLUMNS = ("kind", "note", "score", "other_score", *_FLAGS)
 
 
-def read_run(contract: Contract, readers: Mapping[str, RowReader] | None = None) -> Run:
-    known = dict(readers or {})
-    sliced = [Field(each.field, each.window) for each in contract.slices]
+def read_run(contract: Contract, sources: Sources) -> Run:
+    sliced = [Field(by.field, by.window) for by in contract.slices]
     sliced = [field for field in sliced if field.path not in ("answer", "expected")]
-    joined = Joined(contract, known, sliced)
-
-    def read_fields(more: Sequence[Field]) -> dict[Field, Category]:
-        return _fields(Joined(contract, known, more), more)
-
-    fields = _fields(joined, sliced)
+    joined = Joined(contract, sources, sliced)
+    fields = joined.fields(sliced)
     for field, values in fields.items():
         if len(joined) and not values.names:
             advice = f"a slice is by {quoted(field.path)}, which no row has."
             joined.source.require([], joined.layout.paths("id"), advice)
     rules = _Rules(contract, joined)
     gated, recorded = joined.gated, np.arange(len(joined)) < len(joined.rows)
-    answered = np.where(rules.kind == Kind.failed, MISSING, joined.column(Field("model")).codes)
+    answered = np.where(
+        rules.kind == Kind.failed.value, MISSING, joined.column(Field("model")).codes
+    )
     ids = joined.ids[gated]
     pair_keys = joined.rows.pair_keys
     if pair_keys is not None:
@@ -55,17 +52,10 @@ def read_run(contract: Contract, readers: Mapping[str, RowReader] | None = None)
     return Run(
         ids=ids,
         origin=joined.origin[gated],
-        kind=rules.kind[gated],
-        note=rules.note[gated],
-        score=rules.score[gated],
-        other_score=rules.other_score[gated],
+        **{column: getattr(rules, column)[gated] for column in _COLUMNS},
         answer=Category(rules.answer[gated], rules.options.labels),
         expected=Category(rules.gold[gated], rules.options.labels),
-        outcome=rules.outcome[gated],
-        wrong=rules.wrong[gated],
-        eligible=rules.eligible[gated],
-        automated=rules.automated[gated],
-        group=_groups(joined.group[gated], ids),
+        design=Design.of(_groups(joined.group[gated], ids)),
         recorded=recorded[gated],
         pair_keys=ids if pair_keys is None else pair_keys,
         split=contract.split if joined.split.names else None,
@@ -75,13 +65,8 @@ def read_run(contract: Contract, readers: Mapping[str, RowReader] | None = None)
         models=Category(answered[gated], joined.column(Field("model")).names),
         contract_versions=joined.column(Field("contract_version"))[gated],
         dataset_versions=joined.column(Field("dataset_version"))[gated].present(),
-        read_fields=read_fields,
         fields=fields,
     )
-
-
-def _fields(joined: Joined, fields: Sequence[Field]) -> dict[Field, Category]:
-    return {field: joined.column(field)[joined.gated].merged() for field in fields}
 
 
 def _groups(group: Category, ids: Ids) -> Ints | None:
@@ -105,11 +90,13 @@ class _Rules:
         self._match_labels(answers)
         self._classify(answers)
         self._check_rows()
-        usable = (self.kind == Kind.valid) | (self.kind == Kind.unlabelled)
-        self.outcome = self.gold == 1 if contract.noul else self.gold == self.answer
-        self.wrong = is_wrong(self.score, self.outcome, contract.noul) & (self.kind == Kind.valid)
+        usable = (self.kind == Kind.valid.value) | (self.kind == Kind.unlabelled.value)
+        self.outcome = contract.outcome.happened(self.answer, self.gold)
+        self.asserted = contract.outcome.asserted(self.answer)
+        self.wrong = (self.outcome != self.asserted) & (self.kind == Kind.valid.value)
         self.eligible = usable & ~self._excluded()
-        self.automated = self.eligible & self._in_region()
+        automation = contract.automation
+        self.automated = self.eligible & (automation.covers(self.score) if automation else False)
 
     def _match_labels(self, answers: Answers) -> None:
         joined = self.joined
@@ -123,13 +110,8 @@ class _Rules:
             label = shown(gold.name(row) or "")
             problem = f"the gold label {quoted(label)} is not an option."
             raise joined.gold_error(row, f"{problem} {suggestion(label, options.labels)}")
-        if self.contract.noul:
-            self.answer = np.where(self.score == MISSING, MISSING, self.score >= HALF).astype(
-                np.int32
-            )
-        else:
-            found = [options.find(name) for name in answers.label.names]
-            self.answer = joined.padded(answers.label.translate(found))
+        selected = answers.label.translate([options.find(name) for name in answers.label.names])
+        self.answer = self.contract.outcome.answer(joined.padded(selected), self.score)
 
     def _options(self, answers: Answers, gold: Sequence[str]) -> Options:
         question, seen = self.contract.question, (answers.offered, answers.label.names, gold)
@@ -137,9 +119,7 @@ class _Rules:
             return Options.of(["no", "yes"], NO_YES)
         if question.type == "choice":
             return choice_options(question.options, *seen)
-        return score_options(
-            question.options or _pack_levels(self.contract) or answers.legend, *seen
-        )
+        return score_options(question.options or self.joined.levels or answers.legend, *seen)
 
     def _classify(self, answers: Answers) -> None:
         joined, primitive = self.joined, self.contract.question.type
@@ -149,19 +129,13 @@ class _Rules:
         silent &= (self.score == MISSING) & (self.other_score == MISSING)
         if len(joined.rows) and silent.all() and not error.names:
             self._require_answers()
+        edited = joined.column(Field("edited")).codes != MISSING
+        mistyped = stated.among(lambda name: TYPE_NAMES.get(fold(name), fold(name)) != primitive)
         reasons: list[tuple[Flags, Kind, str]] = [
             (np.arange(len(joined)) >= len(joined.rows), Kind.failed, "the run has no row for it"),
             (silent, Kind.failed, "no answer"),
-            (
-                joined.column(Field("edited")).codes != MISSING,
-                Kind.edited,
-                "a person replaced the answer",
-            ),
-            (
-                stated.among(lambda name: fold(name) not in _TYPE_NAMES[primitive]),
-                Kind.invalid,
-                f"not a {primitive} answer",
-            ),
+            (edited, Kind.edited, "a person replaced the answer"),
+            (mistyped, Kind.invalid, f"not a {primitive} answer"),
             (flaw == EMPTY, Kind.invalid, "empty distribution"),
             (flaw == UNDECIDED, Kind.invalid, "a mean score, with no level or distribution"),
             ((self.answer == MISSING) & (primitive != "noul"), Kind.invalid, "no option selected"),
@@ -188,15 +162,13 @@ class _Rules:
         self.joined.source.require(paths if name is None else [], layout.paths("id"), advice)
 
     def _check_rows(self) -> None:
-        joined, signal = self.joined, "noul" if self.contract.noul else self.contract.signal
-        usable = (self.kind == Kind.valid) | (self.kind == Kind.unlabelled)
+        joined, noul = self.joined, self.contract.question.type == "noul"
+        signal = "noul" if noul else self.contract.signal
+        usable = (self.kind == Kind.valid.value) | (self.kind == Kind.unlabelled.value)
         for row in np.flatnonzero(usable & (self.score == MISSING))[:1]:
             remedy = "Record it, or map it under `run.fields`"
-            if self.other_score[row] != MISSING and not self.contract.noul:
-                remedy += (
-                    ", or set `signal: "
-                    f"{'probability' if signal == 'confidence' else 'confidence'}`"
-                )
+            if self.other_score[row] != MISSING and not noul:
+                remedy += f", or set `signal: {OTHER_SIGNAL[signal]}`"
             raise joined.rows.error(row, f"the answer's {signal} is missing. {remedy}.")
         if usable.any() and not joined.column(Field("expected")).names:
             paths = [".".join(keys) for keys in joined.gold_layout.paths("expected")]
@@ -208,34 +180,7 @@ class _Rules:
         labels = contract.automation.excluded if contract.automation else []
         for label in labels:
             if options.find(label) == UNKNOWN and nearly(label, options.labels):
-                problem = (
-                    f"no row has the option {quoted(label)}. {suggestion(label, options.labels)}"
-                )
-                raise ContractError(
-                    problem, contract.file, contract.document.line_of("automation", "exclude")
-                )
+                problem = f"no row has the option {quoted(label)}."
+                advice = suggestion(label, options.labels)
+                raise contract.error(f"{problem} {advice}", "automation", "exclude")
         return np.isin(self.answer, [options.find(label) for label in labels])
-
-    def _in_region(self) -> Flags:
-        region = np.zeros(len(self.score), bool)
-        if automation := self.contract.automation:
-            for lowest in (automation.threshold, automation.yes_at):
-                if lowest is not None:
-                    region |= self.score >= billionths(lowest)
-            if automation.no_at is not None:
-                region |= self.score <= billionths(automation.no_at)
-        return region
-
-
-def _pack_levels(contract: Contract) -> list[str] | None:
-    """jevassert names a Score's levels in the pack.yaml beside its cases."""
-    run, question = contract.run, contract.question
-    if run.format != "jevassert" or question.type != "score" or isinstance(run.labels, str | None):
-        return None
-    path = (contract.folder.path / run.labels.path).with_name("pack.yaml")
-    if not path.is_file():
-        return None
-    questions = read_document(path, contract.folder.name_of(path)).child("questions")
-    names = [question.name] if question.name else list(questions.value)
-    levels = questions.child(str(names[0])).child("levels").value if names else None
-    return [str(level.value) for level in levels] if isinstance(levels, list) else None

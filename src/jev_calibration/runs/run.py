@@ -1,15 +1,18 @@
 """A run as columns: one entry for each case of the contract's split."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 import numpy as np
-from msgspec import Struct, field
+from msgspec import Struct
 
 from jev_calibration.arrays import ONE, Flags, Ints
-from jev_calibration.runs.columns import MISSING, Category
-from jev_calibration.runs.ids import Ids
-from jev_calibration.runs.sheet import Field, Origin
+from jev_calibration.runs.extract import Field, Origin
+from jev_calibration.sources.columns import MISSING, Category
+from jev_calibration.sources.ids import Ids
+from jev_calibration.stats.tally import Design
+
+OTHER_SIGNAL = {"confidence": "probability", "probability": "confidence"}
 
 
 class Kind(IntEnum):
@@ -32,9 +35,14 @@ class Population(Struct, frozen=True):
     other_splits: int = 0
 
     @classmethod
-    def of(cls, kind: Ints, other_splits: int = 0) -> "Population":
-        counts = [int(np.count_nonzero(kind == each.value)) for each in Kind]
-        return cls(len(kind) + other_splits, *counts, other_splits)  # type: ignore[call-arg]
+    def of(cls, kinds: Ints, other_splits: int = 0) -> "Population":
+        counts = [int(np.count_nonzero(kinds == kind.value)) for kind in Kind]
+        return cls(len(kinds) + other_splits, *counts, other_splits)  # type: ignore[call-arg]
+
+    @property
+    def exclusions(self) -> str:
+        counts = {kind.name: getattr(self, kind.name) for kind in Kind if kind != Kind.valid}
+        return ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
 
 
 class Case(Struct, frozen=True):
@@ -66,11 +74,12 @@ class Run(Struct, frozen=True, kw_only=True):
     expected: Category
     """Shares its names with `answer`."""
     outcome: Flags
+    asserted: Flags
     wrong: Flags
     eligible: Flags
     """Whether the answer may be automated at some score."""
     automated: Flags
-    group: Ints | None
+    design: Design
     recorded: Flags
     """False for a case that only the labels file has."""
     pair_keys: Ids
@@ -83,8 +92,7 @@ class Run(Struct, frozen=True, kw_only=True):
     models: Category
     contract_versions: Category
     dataset_versions: Sequence[str]
-    read_fields: Callable[[Sequence[Field]], dict[Field, Category]]
-    fields: dict[Field, Category] = field(default_factory=dict)
+    fields: dict[Field, Category]
 
     def __repr__(self) -> str:
         return f"<Run of {len(self):,} cases>"
@@ -113,9 +121,7 @@ class Run(Struct, frozen=True, kw_only=True):
             self.note.name(row),
         )
 
-    def values(self, wanted: Sequence[Field]) -> list[Category]:
-        """Fields to slice by. One that the contract does not name is read on first use."""
+    def column(self, field: Field) -> Category:
+        """A field to slice by."""
         known = {Field("answer"): self.answer, Field("expected"): self.expected}
-        if unread := [each for each in wanted if each not in known | self.fields]:
-            self.fields.update(self.read_fields(unread))
-        return [(self.fields | known)[each] for each in wanted]
+        return (self.fields | known)[field]

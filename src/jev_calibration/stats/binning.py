@@ -13,14 +13,19 @@ from jev_calibration.stats.tally import Tally
 
 
 class Bin(Struct, frozen=True):
-    """`hits` counts right answers, or for a Noul the cases whose gold is yes."""
+    """`hits` counts the right answers, or for a yes/no outcome the cases whose gold is yes.
+
+    `count` and `hits` are numbers of cases. The other figures are weighted.
+    """
 
     low: float
     high: float
     count: int
     hits: int
     sparse: bool
-    score_sum: int
+    mass: float
+    hit_mass: float
+    score_sum: float
     rate: Mean
     cells: Tally
 
@@ -29,19 +34,19 @@ class Bin(Struct, frozen=True):
 
     @property
     def mean_score(self) -> float:
-        return self.score_sum / (self.count * ONE)
+        return self.score_sum / (self.mass * ONE)
 
     @property
     def observed(self) -> float:
-        return self.hits / self.count
+        return self.hit_mass / self.mass
 
     @property
     def exact_gap(self) -> Fraction:
-        return Fraction(self.hits * ONE - self.score_sum, self.count * ONE)
+        return Fraction(self.hit_mass * ONE - self.score_sum) / Fraction(self.mass * ONE)
 
     @property
     def gap(self) -> float:
-        return (self.hits * ONE - self.score_sum) / (self.count * ONE)
+        return (self.hit_mass * ONE - self.score_sum) / (self.mass * ONE)
 
     @property
     def interval(self) -> Interval:
@@ -52,15 +57,14 @@ class Bin(Struct, frozen=True):
 def bin_of(cells: Tally, min_cases: int, edges: Interval | None = None) -> Bin:
     """Summarise cells as one bin, which runs over their scores unless it has fixed edges."""
     low, high = edges or (int(cells.score[0]) / ONE, int(cells.score[-1]) / ONE)
-    cases, hits = cells.cases, cells.total(cells.outcome)
-    rate = cells.rate(cells.outcome)
-    return Bin(low, high, cases, hits, cases < min_cases, cells.total(cells.score), rate, cells)
+    cases, hits = cells.cases, cells.cases_with(cells.outcome)
+    sums = cells.total(), cells.total(cells.outcome), cells.total(cells.score)
+    return Bin(low, high, cases, hits, cases < min_cases, *sums, cells.rate(cells.outcome), cells)
 
 
 def default_bin_count(cases: int, min_cases: int) -> int:
-    return max(
-        count for count in range(1, 11) if count == 1 or count * max(count**2, min_cases) <= cases
-    )
+    """The least of 10, the cube root of the cases and the cases over `min_cases`; at least 1."""
+    return max([1, *(bins for bins in range(11) if bins * max(bins**2, min_cases) <= cases)])
 
 
 def equal_count(tally: Tally, count: int, min_cases: int) -> list[Bin]:

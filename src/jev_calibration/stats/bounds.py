@@ -29,8 +29,9 @@ class Estimate(Struct, frozen=True):
 class Mean(Struct, frozen=True):
     """What the bounds need to know of values that must lie from `floor` to `ceiling`.
 
-    Each bound imagines one more case at the far end and takes a quantile of the mean under flat
-    Dirichlet weights, matched by a beta. For values of 0 and 1 that is exactly Clopper-Pearson.
+    Each bound imagines one more case at the far end, as heavy as the heaviest, and takes a quantile
+    of the mean under flat Dirichlet weights (the Bayesian bootstrap), matched by a beta. For
+    unweighted values of 0 and 1 that is exactly the Clopper-Pearson bound.
     """
 
     mean: float
@@ -41,6 +42,8 @@ class Mean(Struct, frozen=True):
     most: float = 1.0
     floor: float = 0.0
     ceiling: float = 1.0
+    heaviest: float = 1.0
+    """How many of `cases` the case with the largest weight is worth."""
 
     def lower(self, alpha: float, growth: float = 1.0) -> float:
         return self._toward(self.floor, self.most, alpha, growth)
@@ -56,28 +59,46 @@ class Mean(Struct, frozen=True):
         share = min((self.mean - end) / span, 1.0) if span else 0.0
         if share < 1e-12:
             return end
-        cases = self.cases * growth
-        kept = cases / (cases + 1)
+        cases, added = self.cases * growth, self.heaviest
+        kept = cases / (cases + added)
         centre = kept * share
-        variance = kept * (self.variance / span**2 + share**2 / (cases + 1))
-        size = centre * (1 - centre) * (cases + 2) / variance - 1
+        dilution = (cases + added) / added * ((cases + added) / (added * (cases + 1)))
+        variance = kept * (self.variance / span**2 + share**2 / dilution)
+        size = centre * (1 - centre) * (cases + 2 * added) / variance - 1
         return end + span * beta_quantile(alpha, centre * size, (1 - centre) * size)
 
 
-def rate(events: float, cases: float, inflation: float = 1.0) -> Mean:
+def rate(events: float, cases: float) -> Mean:
     share = events / cases
-    return Mean(share, share * (1 - share), cases / inflation)
+    return Mean(share, share * (1 - share), cases)
 
 
-def mean_of(values: Floats, count: Ints, group: Ints | None, floor: float, ceiling: float) -> Mean:
-    """Summarise `values`, each of which stands for `count` cases."""
-    cases = int(count.sum())
-    mean = float((values * count).sum()) / cases
+def mean_of(
+    values: Floats,
+    count: Ints,
+    group: Ints | None,
+    floor: float,
+    ceiling: float,
+    weight: Floats | None = None,
+) -> Mean:
+    """Summarise `values`, each of which is that of `count` cases with the same weight.
+
+    With weights w and residuals r, the mean's variance is Σw²r²/(Σw)², and the cases are worth
+    as many as would give that variance. If no value differs, that is Kish's (Σw)²/Σw².
+    """
+    mass = count if weight is None else count * weight
+    total = float(mass.sum())
+    mean = float((values * mass).sum()) / total
     residual = values - mean
-    variance = float((residual**2 * count).sum()) / cases
-    inflation = design_effect(residual / ((ceiling - floor) or 1), count, group)
+    variance = float((residual**2 * mass).sum()) / total
+    cases, heaviest, pull = total, 1.0, residual / ((ceiling - floor) or 1)
+    if weight is not None:
+        spread = mass * (residual**2 if variance > 1e-24 else 1)
+        cases = total * float(spread.sum() / (spread * weight).sum())
+        heaviest, pull = cases * float(weight.max()) / total, pull * weight / weight.max()
     least, most = float(values.min()), float(values.max())
-    return Mean(mean, variance, cases / inflation, least, most, floor, ceiling)
+    cases /= design_effect(pull, count, group)
+    return Mean(mean, variance, cases, least, most, floor, ceiling, heaviest)
 
 
 def design_effect(residual: Floats, count: Ints, group: Ints | None) -> float:
@@ -106,7 +127,7 @@ def joined_arms(first: float, second: float, correlation: float) -> float:
     return sqrt(first**2 + second**2 + 2 * correlation * first * second)
 
 
-def crossing(rising: Callable[[float], float], low: float, high: float, steps: int = 30) -> float:
+def bisect(rising: Callable[[float], float], low: float, high: float, steps: int = 30) -> float:
     """Bisect for the point between `low` and `high` at which a function passes zero."""
     for _ in range(steps):
         middle = (low + high) / 2

@@ -10,7 +10,7 @@ import numpy as np
 from jev_calibration.arrays import ONE, Floats
 from jev_calibration.stats.beta import z_score
 from jev_calibration.stats.binning import Bin
-from jev_calibration.stats.bounds import MARGIN, Estimate, Interval, Mean, crossing, design_effect
+from jev_calibration.stats.bounds import MARGIN, Estimate, Interval, Mean, bisect, design_effect
 from jev_calibration.stats.tally import Tally
 
 _DRAWS = 4000
@@ -23,27 +23,29 @@ _NEVER_FOLDED = 8
 
 
 def ece(tally: Tally, bins: Sequence[Bin]) -> Estimate:
-    """Σ (n_b/N)·abs(gap_b) over the bins of `tally`."""
-    cases = tally.cases
-    value = Fraction(sum(abs(each.hits * ONE - each.score_sum) for each in bins), cases * ONE)
+    """Σ (n_b/N)·abs(observed_b − mean score_b) over the bins of `tally`, sparse ones included.
+
+    Noise alone lifts an ECE, so the lower bound takes off a quantile of that lift, and may be 0.
+    The upper bound is the largest true ECE that could plausibly measure this low.
+    """
+    total = tally.total()
+    misfit = sum(abs(bin.hit_mass * ONE - bin.score_sum) for bin in bins)
+    value = Fraction(misfit) / Fraction(total * ONE)
     measured = float(value)
-    count = np.array([each.count for each in bins], float)
-    observed = np.array([each.observed for each in bins])
-    claimed = np.array([each.mean_score for each in bins])
-    weight = count / cases
+    observed = np.array([bin.observed for bin in bins])
+    claimed = np.array([bin.mean_score for bin in bins])
+    weight = np.array([bin.mass for bin in bins], float) / total
 
     @cache
-    def dependence() -> tuple[float, list[tuple[Mean, float]]]:
+    def dependence() -> tuple[Floats, float, list[tuple[Mean, float]]]:
         # Gaps of one sign add up in an overall rate, whose bounds are exact.
-        overall = [(tally.rate(tally.outcome), tally.total(tally.score) / (cases * ONE))]
-        if tally.noul:
-            overall.append(
-                (tally.rate(~tally.wrong), tally.total(tally.confidence) / (cases * ONE))
-            )
-        return _inflation(tally, bins), overall
+        overall = [(tally.rate(tally.outcome), float(tally.average(tally.score) / ONE))]
+        if not tally.asserted.all():
+            overall.append((tally.rate(~tally.wrong), float(tally.average(tally.confidence) / ONE)))
+        return np.array([_effective_cases(bin) for bin in bins]), _inflation(tally, bins), overall
 
     def bounds(alpha: float, growth: float) -> Interval:
-        inflation, overall = dependence()
+        count, inflation, overall = dependence()
         size = count * growth / inflation
         z = z_score(alpha * MARGIN)
         smoothed = (observed * size + z * z / 2) / (size + z * z)
@@ -70,36 +72,45 @@ def ece(tally: Tally, bins: Sequence[Bin]) -> Estimate:
 def noise_floor(tally: Tally, bins: Sequence[Bin]) -> float:
     """The 95th percentile of the ECE of a perfectly calibrated model with these very scores."""
     random = np.random.default_rng(_SEED)
-    inflation = _inflation(tally, bins)
     total = np.zeros(_DRAWS)
-    for each in bins:
-        pooled = each.count * each.mean_score * (1 - each.mean_score)
-        if pooled:
+    for bin in bins:
+        cases = round(_effective_cases(bin))
+        if pooled := cases * bin.mean_score * (1 - bin.mean_score):
             # One binomial for the bin, narrowed to the variance that its own scores give.
-            hits = random.binomial(each.count, each.mean_score, _DRAWS)
-            total += abs(hits - each.score_sum / ONE) * sqrt(_calibrated_variance(each) / pooled)
+            hits = random.binomial(cases, bin.mean_score, _DRAWS)
+            expected = bin.score_sum / ONE * (cases / bin.mass)
+            total += abs(hits - expected) * sqrt(_calibrated_variance(bin) / pooled)
     total.sort()
-    return min(float(total[int(0.95 * _DRAWS)]) * sqrt(inflation) / tally.cases, 1.0)
+    floor = float(total[int(0.95 * _DRAWS)]) * sqrt(_inflation(tally, bins))
+    return min(floor / tally.total(), 1.0)
 
 
 def expected_noise(bins: Sequence[Bin]) -> float:
     """The mean ECE of a perfectly calibrated model with these very scores."""
-    spread = sum(sqrt(_calibrated_variance(each)) for each in bins)
-    return _FOLDED_MEAN * spread / sum(each.count for each in bins)
+    spread = sum(sqrt(_calibrated_variance(bin)) for bin in bins)
+    return _FOLDED_MEAN * spread / sum(bin.mass for bin in bins)
 
 
-def _calibrated_variance(each: Bin) -> float:
-    score = each.cells.score / ONE
-    return float((score * (1 - score) * each.cells.count).sum())
+def _effective_cases(bin: Bin) -> float:
+    """Kish's effective sample size, (Σw)²/Σw²."""
+    weight = bin.cells.design.weight
+    return bin.count if weight is None else bin.mass**2 / bin.cells.total(weight)
+
+
+def _calibrated_variance(bin: Bin) -> float:
+    score, weight = bin.cells.score / ONE, bin.cells.design.weight
+    return bin.cells.total(score * (1 - score) * (1 if weight is None else weight))
 
 
 def _inflation(tally: Tally, bins: Sequence[Bin]) -> float:
     """The design effect of the gaps, whether they truly have one sign or the signs seen."""
-    if tally.group is None:
+    if (group := tally.design.group) is None:
         return 1.0
-    residual = np.concatenate([each.cells.outcome - each.observed for each in bins])
-    sign = np.concatenate([np.full(len(each.cells.count), each.gap >= 0) for each in bins]) * 2 - 1
-    return max(design_effect(r, tally.count, tally.group) for r in (residual, residual * sign))
+    residual = np.concatenate([bin.cells.outcome - bin.observed for bin in bins])
+    if (weight := tally.design.weight) is not None:
+        residual *= weight / weight.max()
+    sign = np.concatenate([np.full(len(bin.cells.count), bin.gap >= 0) for bin in bins]) * 2 - 1
+    return max(design_effect(signed, tally.count, group) for signed in (residual, residual * sign))
 
 
 def _folded_quantile(scale: Floats, z: float, shift: float = 0.0, extra: float = 0.0) -> float:
@@ -125,6 +136,6 @@ def _largest_plausible(measured: float, scale: Floats, z: float, extra: float) -
     """
     total = float(scale.sum())
     unbiased = measured + z * sqrt(float(scale @ scale) + extra)
-    return crossing(
+    return bisect(
         lambda true: _folded_quantile(scale, -z, true / total, extra) - measured, 0, unbiased, 20
     )

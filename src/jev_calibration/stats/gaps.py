@@ -6,7 +6,6 @@ from itertools import combinations
 
 from msgspec import Struct
 
-from jev_calibration.arrays import HALF
 from jev_calibration.stats.binning import Bin, bin_of
 from jev_calibration.stats.bounds import ALPHA, Estimate, Interval, joined_arms
 from jev_calibration.stats.tally import Tally
@@ -22,7 +21,7 @@ class Gap(Struct, frozen=True):
 
     @property
     def sparse(self) -> bool:
-        return any(each.sparse for each in self.bins)
+        return any(bin.sparse for bin in self.bins)
 
 
 class Worst(Struct, frozen=True):
@@ -34,8 +33,8 @@ class Worst(Struct, frozen=True):
 def worst(gaps: Sequence[Gap], limit: Fraction) -> Worst:
     """The largest gap, or 0. A sparse one counts only when it breaks the limit beyond noise.
 
-    Any comparison could look too large, so they share the lower bound's alpha. Only the truly
-    largest can make the upper bound fail, so that one needs no correction.
+    Any comparison could look too large, so they share the lower bound's alpha (Bonferroni).
+    Only the truly largest can make the upper bound fail, so that one needs no correction.
     """
     shares = max(len(gaps), 1)
     counted = [
@@ -71,43 +70,34 @@ def _fall(first: Bin, second: Bin, overlap: float) -> Gap:
         down = second.observed - second.rate.lower(alpha, growth)
         return first.observed - second.observed + joined_arms(up, down, overlap)
 
-    value = Fraction(
-        first.hits * second.count - second.hits * first.count, first.count * second.count
-    )
+    cross = first.hit_mass * second.mass - second.hit_mass * first.mass
+    value = Fraction(cross) / Fraction(first.mass * second.mass)
     return Gap((first, second), value, lower, upper)
 
 
 def misses(bins: Sequence[Bin]) -> list[Gap]:
     """Each bin's gap in both directions, so that the worst is the largest abs(gap)."""
-    return [_miss(each, above) for each in bins for above in (False, True)]
+    return [_miss(bin, above) for bin in bins for above in (False, True)]
 
 
-def _miss(each: Bin, above: bool) -> Gap:
+def _miss(bin: Bin, above: bool) -> Gap:
     """How far the observed rate lies above the mean score, or else below it."""
-    rate, score = each.rate, each.mean_score
-    if above:
-        return Gap(
-            (each,),
-            each.exact_gap,
-            lambda alpha, growth: rate.lower(alpha, growth) - score,
-            lambda alpha, growth: rate.upper(alpha, growth) - score,
-        )
+    sign, score = 1 if above else -1, bin.mean_score
+    nearer, farther = (bin.rate.lower, bin.rate.upper)[::sign]
     return Gap(
-        (each,),
-        -each.exact_gap,
-        lambda alpha, growth: score - rate.upper(alpha, growth),
-        lambda alpha, growth: score - rate.lower(alpha, growth),
+        (bin,),
+        sign * bin.exact_gap,
+        lambda alpha, growth: sign * (nearer(alpha, growth) - score),
+        lambda alpha, growth: sign * (farther(alpha, growth) - score),
     )
 
 
 def automated_sides(cells: Tally, min_cases: int) -> list[Bin]:
-    """The automated cases among `cells`: one bin, or for a Noul one for no and one for yes."""
-    sides = [cells.automated]
-    if cells.noul:
-        sides = [cells.automated & (cells.score < HALF), cells.automated & (cells.score >= HALF)]
+    """The automated cases among `cells`: a bin for those that say no, and one for the rest."""
+    sides = [cells.automated & ~cells.asserted, cells.automated & cells.asserted]
     return [bin_of(cells[side], min_cases) for side in sides if side.any()]
 
 
 def overconfidence(side: Bin) -> Gap:
-    """The error toward the nearer end, of cases that all give the same answer."""
-    return _miss(side, above=side.cells.noul and bool(side.cells.score[0] < HALF))
+    """Claimed less observed accuracy, of cases that are all on the same side."""
+    return _miss(side, above=not side.cells.asserted[0])

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from jev_calibration.arrays import ONE, Flags, Floats, Ints
 from jev_calibration.stats.beta import z_score
@@ -14,21 +15,26 @@ from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import Bounds, Estimate, Interval, mean_of
 from jev_calibration.stats.ece import ece, expected_noise
 from jev_calibration.stats.scoring import brier
-from jev_calibration.stats.tally import Tally, confidence, is_wrong
+from jev_calibration.stats.tally import Design, Tally, confidence
 
 
 class Side(Struct, frozen=True):
-    """One run's answers to the paired cases."""
+    """One run's answers to the paired cases. The columns mean what they do in a Tally."""
 
     score: Ints
     outcome: Flags
+    asserted: Flags
     automated: Flags
-    tally: Tally
-    bins: Sequence[Bin]
+
+    def __getitem__(self, cases: Ints) -> "Side":
+        return Side(*(column[cases] for column in astuple(self)))
 
     @property
     def wrong(self) -> Flags:
-        return is_wrong(self.score, self.outcome, self.tally.noul)
+        return np.not_equal(self.outcome, self.asserted)
+
+    def tally(self, design: Design) -> Tally:
+        return Tally.of(self.score, self.outcome, self.automated, design, self.asserted)
 
 
 class Change(Struct, frozen=True):
@@ -37,55 +43,36 @@ class Change(Struct, frozen=True):
     worsening: Estimate
 
 
-class Pairs(Struct, frozen=True):
-    before: Side
-    after: Side
-    group: Ints | None
+class Pairs:
+    """Two runs' answers, aligned case by case."""
 
-    @classmethod
-    def of(
-        cls,
-        before: tuple[Ints, Flags, Flags],
-        after: tuple[Ints, Flags, Flags],
-        group: Ints | None,
-        binning: Callable[[Tally], Sequence[Bin]],
-        *,
-        noul: bool,
-    ) -> "Pairs":
-        """Take each run's score, outcome and automated columns, aligned case by case."""
+    def __init__(
+        self, before: Side, after: Side, design: Design, binning: Callable[[Tally], Sequence[Bin]]
+    ) -> None:
         # Sums of floats depend on their order, so the pairs are put in one of their own.
-        key: Any = np.zeros(len(before[0]), np.uint64)
-        for score, outcome, automated in (before, after):
-            key = (
-                key << 32
-                | score.astype(np.uint64) << 2
-                | outcome.astype(np.uint64) << 1
-                | automated
-            )
-        order = np.argsort(key) if group is None else np.lexsort((group, key))
-        sides = []
-        for score, outcome, automated in (before, after):
-            tally = Tally.of(score, outcome, automated, group, noul=noul)
-            sides.append(
-                Side(score[order], outcome[order], automated[order], tally, binning(tally))
-            )
-        return cls(sides[0], sides[1], None if group is None else group[order])
+        key: Any = np.zeros(len(before.score), np.uint64)
+        for side in (before, after):
+            key = key << 30 | side.score.astype(np.uint64)
+            key = (key << 1 | side.outcome) << 1 | side.automated
+        order = np.argsort(key) if design.unit is None else np.lexsort((design.unit, key))
+        self.before, self.after, self.design = before[order], after[order], design[order]
+        self.tallies = before.tally(design), after.tally(design)
+        self.bins = [binning(tally) for tally in self.tallies]
 
     def bounds(self, rise: Floats) -> Bounds:
         """Normal bounds on the mean of each case's rise, with one imagined flip each way.
 
         The imagined flips keep the interval honest when few cases differ (Bonett and Price).
         """
-        summary = mean_of(rise, np.ones(len(rise), np.int64), self.group, -0.5, 0.5)
+        summary = mean_of(rise, np.ones(len(rise), np.int64), self.design.group, -0.5, 0.5)
 
         def bounds(alpha: float, growth: float) -> Interval:
             cases = summary.cases * growth
             centre = summary.mean * cases / (cases + 2)
             square = ((summary.variance + summary.mean**2) * cases + 2) / (cases + 2)
             reach = z_score(alpha) * sqrt((square - centre**2) / (cases + 2))
-            return max(min(centre - reach, summary.mean), -1), min(
-                max(centre + reach, summary.mean), 1
-            )
+            low, high = min(centre - reach, summary.mean), max(centre + reach, summary.mean)
+            return max(low, -1), min(high, 1)
 
         return bounds
 
@@ -104,9 +91,8 @@ def coverage_change(pairs: Pairs) -> Change:
 
 
 def brier_change(pairs: Pairs) -> Change:
-    sides = pairs.before, pairs.after
-    was, now = (brier(side.tally).value for side in sides)
-    old, new = ((side.score / ONE - side.outcome) ** 2 for side in sides)
+    was, now = (brier(tally).value for tally in pairs.tallies)
+    old, new = ((side.score / ONE - side.outcome) ** 2 for side in (pairs.before, pairs.after))
     return Change(was, now, Estimate(now - was, pairs.bounds(new - old)))
 
 
@@ -134,7 +120,7 @@ def automation_error_change(pairs: Pairs) -> Change:
 def overconfidence_change(pairs: Pairs) -> Change:
     """The rise in mean confidence less accuracy, where underconfidence counts as zero."""
     sides = pairs.before, pairs.after
-    claims = [confidence(side.score, side.tally.noul).astype(np.int64) for side in sides]
+    claims = [confidence(side.score, side.asserted).astype(np.int64) for side in sides]
     old, new = (claim - ~side.wrong * ONE for claim, side in zip(claims, sides, strict=True))
     was, now = (max(Fraction(int(over.sum()), len(over) * ONE), Fraction(0)) for over in (old, new))
     shift, before, after = (pairs.bounds(over / ONE) for over in (new - old, old, new))
@@ -151,12 +137,11 @@ def overconfidence_change(pairs: Pairs) -> Change:
 
 
 def ece_change(pairs: Pairs) -> Change:
-    sides = pairs.before, pairs.after
-    was, now = (ece(side.tally, side.bins).value for side in sides)
-    old, new = (_share_of_ece(side) for side in sides)
+    was, now = (estimate.value for estimate in map(ece, pairs.tallies, pairs.bins))
+    old, new = map(_share_of_ece, (pairs.before, pairs.after), pairs.bins)
     paired = pairs.bounds(new - old)
     # Noise alone lifts an ECE, and lifts it more where the scores are more spread out.
-    lift = expected_noise(pairs.after.bins) - expected_noise(pairs.before.bins)
+    lift = expected_noise(pairs.bins[1]) - expected_noise(pairs.bins[0])
 
     def bounds(alpha: float, growth: float) -> Interval:
         low, high = paired(alpha, growth)
@@ -165,10 +150,10 @@ def ece_change(pairs: Pairs) -> Change:
     return Change(was, now, Estimate(now - was, bounds))
 
 
-def _share_of_ece(side: Side) -> Floats:
+def _share_of_ece(side: Side, bins: Sequence[Bin]) -> Floats:
     """Each case's residual, signed like its bin's gap, so that their mean is the ECE."""
-    lowest = [each.cells.score[0] for each in side.bins]
-    sign = np.array([1.0 if each.gap >= 0 else -1.0 for each in side.bins])
+    lowest = [bin.cells.score[0] for bin in bins]
+    sign = np.array([1.0 if bin.gap >= 0 else -1.0 for bin in bins])
     place = np.searchsorted(lowest, side.score, side="right") - 1
     share: Floats = sign[place] * (side.outcome - side.score / ONE)
     return share

@@ -6,22 +6,14 @@ from fractions import Fraction
 import numpy as np
 
 from jev_calibration.arrays import ONE, starts
-from jev_calibration.stats.bounds import (
-    MARGIN,
-    Estimate,
-    Interval,
-    Mean,
-    crossing,
-    design_effect,
-    joined_arms,
-)
+from jev_calibration.stats.bounds import MARGIN, Estimate, Interval, Mean, bisect, joined_arms
 from jev_calibration.stats.tally import Tally
 
 _WORST_RATIO = 1e4
 
 
 def brier(tally: Tally) -> Estimate:
-    """The mean of (score − outcome)²."""
+    """The mean of (score − outcome)². It is 0 at best, and 0.25 for always saying a half."""
     square = (tally.score - tally.outcome * ONE) ** 2
     # Summed in two halves, because the whole would overflow 64 bits.
     total = tally.total(square // ONE) * ONE + tally.total(square % ONE)
@@ -29,12 +21,12 @@ def brier(tally: Tally) -> Estimate:
     def bounds(alpha: float, growth: float) -> Interval:
         return tally.mean(square / ONE**2).bounds(alpha * MARGIN, growth)
 
-    return Estimate(Fraction(total, tally.cases * ONE**2), bounds)
+    return Estimate(Fraction(total) / Fraction(tally.total() * ONE**2), bounds)
 
 
 def brier_skill(tally: Tally) -> Estimate:
     """1 − Brier / (the Brier of always saying the base rate). Needs both outcomes."""
-    base = Fraction(tally.total(tally.outcome), tally.cases)
+    base = tally.average(tally.outcome)
     ratio = brier(tally).value / (base * (1 - base))
 
     def bounds(alpha: float, growth: float) -> Interval:
@@ -43,8 +35,8 @@ def brier_skill(tally: Tally) -> Estimate:
         risk, measured = alpha * MARGIN, float(ratio)
         centres = (float(base), *tally.rate(tally.outcome).bounds(risk, growth))
         excesses = [_excess_loss(tally, centre, measured) for centre in centres]
-        low = crossing(lambda guess: -excesses[0](guess).lower(risk, growth), 0.0, measured, 20)
-        high = crossing(
+        low = bisect(lambda guess: -excesses[0](guess).lower(risk, growth), 0.0, measured, 20)
+        high = bisect(
             lambda guess: -max(excess(guess).upper(risk, growth) for excess in excesses),
             measured,
             measured + _WORST_RATIO,
@@ -62,9 +54,8 @@ def _excess_loss(tally: Tally, centre: float, measured: float) -> Callable[[floa
     score = tally.score / ONE
     loss, reference = (score - tally.outcome) ** 2, (centre - tally.outcome) ** 2
     ours, theirs = tally.mean(loss), tally.mean(reference)
-    joint = float(((loss - ours.mean) * reference * tally.count).sum()) / tally.cases
-    residual = loss - ours.mean - measured * (reference - theirs.mean)
-    cases = tally.cases / design_effect(residual, tally.count, tally.group)
+    joint = tally.total((loss - ours.mean) * reference) / tally.total()
+    worth = tally.mean(loss - ours.mean - measured * (reference - theirs.mean))
     corners = [
         ((float(end) - outcome) ** 2, (centre - outcome) ** 2)
         for end in (score[0], score[-1])
@@ -75,7 +66,8 @@ def _excess_loss(tally: Tally, centre: float, measured: float) -> Callable[[floa
         ends = [mine - ratio * other for mine, other in corners]
         variance = max(ours.variance - 2 * ratio * joint + ratio**2 * theirs.variance, 0.0)
         least, most = min(ends), max(ends)
-        return Mean(ours.mean - ratio * theirs.mean, variance, cases, least, most, least, most)
+        mean = ours.mean - ratio * theirs.mean
+        return Mean(mean, variance, worth.cases, least, most, least, most, worth.heaviest)
 
     return excess
 
@@ -83,11 +75,11 @@ def _excess_loss(tally: Tally, centre: float, measured: float) -> Callable[[floa
 def auroc(tally: Tally) -> Estimate:
     """The chance that a hit outscores a miss, a tie counting half. Needs both outcomes."""
     first = starts(tally.score)
-    hits = np.add.reduceat(tally.count * tally.outcome, first)
-    misses = np.add.reduceat(tally.count, first) - hits
-    all_hits, all_misses = int(hits.sum()), int(misses.sum())
+    hits = np.add.reduceat(tally.mass * tally.outcome, first)
+    misses = np.add.reduceat(tally.mass * ~tally.outcome, first)
+    all_hits, all_misses = hits.sum().item(), misses.sum().item()
     twice_below = 2 * np.cumsum(misses) - misses
-    value = Fraction(int((hits * twice_below).sum()), 2 * all_hits * all_misses)
+    value = Fraction((hits * twice_below).sum().item()) / Fraction(2 * all_hits * all_misses)
 
     def bounds(alpha: float, growth: float) -> Interval:
         # AUROC is the mean placement of either outcome among the other (DeLong).

@@ -53,7 +53,7 @@ def lowest_threshold(eligible: Tally, max_error: float, alpha: float = ALPHA) ->
         if not budget:
             continue
         error = rate(int(wrong[step]), int(cases[step]))
-        if eligible.group is not None:
+        if eligible.design.unit is not None:
             region = eligible[level >= threshold]
             error = region.rate(region.wrong)
         if (bound := error.upper(budget)) <= max_error:

@@ -1,0 +1,44 @@
+"""How figures are written."""
+
+from typing import Literal, Protocol
+
+Unit = Literal["number", "points", "percent", "count"]
+
+
+def figure(value: float, unit: Unit = "number", beside: float | None = None) -> str:
+    """Write a value, with as many digits as it takes to tell it from the limit `beside` it."""
+    if unit == "count":
+        return f"{value:,.0f}" if value == int(value) else f"{value:,}"
+    scale, digits = (1, 3) if unit == "number" else (100, 1)
+    while digits < 15 and beside is not None and beside != value:
+        apart = round(value * scale, digits) - beside * scale
+        if abs(apart) > 1e-14 and (apart > 0) == (value > beside):
+            break
+        digits += 1
+    return f"{value * scale + 0.0:z,.{digits}f}{'%' if unit == 'percent' else ''}"
+
+
+def limit_figure(limit: float, unit: Unit = "number") -> str:
+    """A limit is never rounded."""
+    if unit == "count":
+        return figure(limit, unit)
+    text = f"{limit * (1 if unit == 'number' else 100):,.12f}".rstrip("0")
+    if text.endswith("."):
+        text = text[:-1] if unit == "number" else f"{text}0"
+    return text + ("%" if unit == "percent" else "")
+
+
+class Span(Protocol):
+    @property
+    def low(self) -> float: ...
+    @property
+    def high(self) -> float: ...
+
+
+def score_range(bin: Span) -> str:
+    low, high = (_score(end) for end in (bin.low, bin.high))
+    return low if low == high else f"{low}–{high}"
+
+
+def _score(score: float) -> str:
+    return f"{score:.2f}" if round(score, 2) == score else f"{score:.3f}"

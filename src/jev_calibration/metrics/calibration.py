@@ -1,0 +1,114 @@
+"""The metrics that compare bins with their scores and with bin other."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+
+from jev_calibration.figures import score_range
+from jev_calibration.metrics.metric import SHARE, Measurement, Metric
+from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.metrics.sample import Sample
+from jev_calibration.stats import gaps
+from jev_calibration.stats.binning import Bin
+from jev_calibration.stats.paired import ece_change
+from jev_calibration.text import counted
+
+
+def ece(sample: Sample, limit: Fraction) -> Measurement:
+    value, bounds, bins = sample.ece.value, sample.ece.bounds, sample.bins
+    return Measurement(value, bounds, "ECE is {}", lambda: _misfits(sample, bins), bins)
+
+
+def bin_gap(sample: Sample, limit: Fraction) -> Measurement:
+    worst = gaps.worst(gaps.misses(sample.bins), limit)
+    broken = [gap.bins[0] for gap in worst.counted if gap.value > limit]
+    finding = unjudged = None
+    if worst.counted:
+        top = worst.counted[0].bins[0]
+        side = "above" if top.gap > 0 else "below"
+        rate = sample.contract.outcome.wording.rate
+        finding = f"{rate} is {{}} points {side} the mean score in bin {score_range(top)}"
+    else:
+        unjudged = f"no bin has {counted(sample.contract.bins.min_cases, 'case')} (`min_cases`)"
+    value, bounds = worst.estimate.value, worst.estimate.bounds
+    return Measurement(
+        value, bounds, finding, lambda: _misfits(sample, broken), _rising(broken), unjudged=unjudged
+    )
+
+
+def ordering(sample: Sample, limit: Fraction) -> Measurement:
+    worst = gaps.worst(gaps.falls(sample.bins, sample.tally.overlap(sample.tally.score)), limit)
+    broken = [gap for gap in worst.counted if gap.value > limit]
+    finding = f"{sample.contract.outcome.wording.rate} falls {{}} points "
+    if worst.estimate.value:
+        finding += "from bin {} to bin {}".format(*map(score_range, worst.counted[0].bins))
+    else:
+        finding += "at most from any bin to a higher one"
+    full, least = sum(not bin.sparse for bin in sample.bins), sample.contract.bins.min_cases
+    there = "is 1" if full else "are none"
+    lack = f"it takes two bins of {counted(least, 'case')} or more, and there {there}"
+    higher_bins = _rising([gap.bins[1] for gap in broken])
+    return Measurement(
+        worst.estimate.value,
+        worst.estimate.bounds,
+        finding,
+        lambda: sample.offenders(sample.within(higher_bins) & sample.wrong),
+        _rising([bin for gap in broken for bin in gap.bins]),
+        unjudged=lack if full < 2 else None,
+    )
+
+
+def automation_gap(sample: Sample, limit: Fraction) -> Measurement:
+    least = sample.contract.bins.min_cases
+    cut = [side for bin in sample.bins for side in gaps.automated_sides(bin.cells, least)]
+    regions = gaps.automated_sides(sample.tally, least)
+    spans = {(bin.low, bin.high) for bin in cut}
+    wider = [region for region in regions if (region.low, region.high) not in spans]
+    worst = gaps.worst([gaps.overconfidence(bin) for bin in (*cut, *wider)], limit)
+    broken = [gap.bins[0] for gap in worst.counted if gap.value > limit]
+    # A whole region names its cases only when none of its bins does.
+    spanned = [(bin.low, bin.high) for bin in broken]
+    named = [bin for bin in broken if sum(bin.low <= a <= b <= bin.high for a, b in spanned) == 1]
+    finding = "automated cases are overconfident by {} points"
+    if worst.estimate.value:
+        finding += f" at scores {score_range(worst.counted[0].bins[0])}"
+    return Measurement(
+        worst.estimate.value,
+        worst.estimate.bounds,
+        finding,
+        lambda: sample.offenders(sample.within(named) & sample.automated & sample.wrong),
+        _rising(broken),
+        unjudged=too_few_automated(sample),
+    )
+
+
+def too_few_automated(sample: Sample) -> str | None:
+    automated, least = int(sample.automated.sum()), sample.contract.bins.min_cases
+    if automated >= least:
+        return None
+    return (
+        f"{automated:,} of {counted(len(sample), 'valid case')} reach the automation region, and "
+        f"it takes {least:,} (`min_cases`)"
+    )
+
+
+def _misfits(sample: Sample, bins: Sequence[Bin]) -> Offenders:
+    """The cases that pull each bin away from its score, by the bin's share of ECE."""
+    by_share = sorted(bins, key=lambda bin: (abs(bin.exact_gap) * bin.mass, bin.low), reverse=True)
+    return Offenders.chain(
+        sample.offenders(sample.within([bin]) & (sample.outcomes == (bin.exact_gap > 0)))
+        for bin in by_share
+        if bin.exact_gap
+    )
+
+
+def _rising(bins: Sequence[Bin]) -> list[Bin]:
+    distinct = {id(bin): bin for bin in bins}
+    return sorted(distinct.values(), key=lambda bin: (bin.high, -bin.low))
+
+
+METRICS = (
+    Metric("ece", ece, span=SHARE, title="ECE", change=ece_change, compared="if listed"),
+    Metric("ordering", ordering, "points", span=SHARE),
+    Metric("automation_gap", automation_gap, "points", span=SHARE, needs="automation"),
+    Metric("bin_gap", bin_gap, "points", span=SHARE),
+)

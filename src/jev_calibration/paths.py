@@ -1,0 +1,33 @@
+"""Files and folders, with the names that messages and reports give them."""
+
+import os
+from pathlib import Path
+
+from msgspec import Struct
+
+
+class File(Struct, frozen=True):
+    path: Path
+    name: str
+
+    @property
+    def compressed(self) -> bool:
+        return self.path.suffix.lower() == ".gz"
+
+    @property
+    def suffix(self) -> str:
+        return (self.path.with_suffix("") if self.compressed else self.path).suffix.lower()
+
+
+class Folder(Struct, frozen=True):
+    """Where a contract's paths start, and how to name them without an absolute path."""
+
+    path: Path
+    root: Path
+    prefix: str = ""
+
+    def name_of(self, path: Path) -> str:
+        return self.prefix + Path(os.path.relpath(path, self.root)).as_posix()
+
+    def file(self, path: str | Path) -> File:
+        return File(self.path / path, self.name_of(self.path / path))

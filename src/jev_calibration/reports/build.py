@@ -1,0 +1,144 @@
+"""Fills the report model in from a judgement."""
+
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from msgspec import Struct, to_builtins
+from msgspec.structs import replace
+
+from jev_calibration.arrays import ONE
+from jev_calibration.checks.check import Check
+from jev_calibration.checks.judgement import Judgement
+from jev_calibration.checks.verdict import bin_evidence, not_judged
+from jev_calibration.contract.model import Contract, Gate
+from jev_calibration.metrics.registry import BUILT_IN
+from jev_calibration.metrics.sample import bin_count
+from jev_calibration.reports import model
+from jev_calibration.stats.binning import Bin
+
+_Entry = TypeVar("_Entry", bound=Struct)
+
+LISTED_CASES = 2000
+"""The failed checks share this many cases that are given in full."""
+
+
+def build_report(judged: Judgement, most: int | None = None) -> model.Report:
+    """With `most`, lists of ids stop there, and what only files show is left out to save time."""
+    contract, run, diagnosis = judged.contract, judged.run, judged.diagnosis
+    naming = sum(bool(check.offenders) for check in judged.checks)
+    listed = max(LISTED_CASES // max(naming, 1), 100) if most is None else 0
+    shown = (metric for metric in judged.registry.values() if metric.name in judged.metrics)
+    report = model.Report(
+        passed=judged.passed,
+        contract=_contract(contract),
+        signal=contract.signal,
+        outcome=contract.outcome.kind,
+        models=judged.models,
+        split=run.split,
+        binning=replace(contract.bins, count=bin_count(contract.bins, len(judged.sample))),
+        automation=to_builtins(contract.automation),
+        region=_entry(model.Region, contract.automation) if contract.automation else None,
+        population=judged.population,
+        left_out_by_where=run.dropped,
+        figures={metric.name: (str(metric.title), metric.unit) for metric in shown},
+        metrics=judged.metrics,
+        bins=_bins(contract, judged.bins),
+        checks=[check_entry(contract, check, most and 0, listed) for check in judged.checks],
+        diagnosis=_entry(
+            model.DiagnosisEntry, diagnosis, eligible_bins=(), thresholds=(), histogram=()
+        ),
+        windows=[by.name for by in contract.slices if by.window],
+        baseline=_baseline(judged, most),
+        regression_unchecked=not (judged.baseline or contract.document.child("regression").null),
+    )
+    return report if most is not None else _in_full(report, judged)
+
+
+def _in_full(report: model.Report, judged: Judgement) -> model.Report:
+    contract, diagnosis, tally = judged.contract, judged.diagnosis, judged.sample.tally
+    cases, wrong = (
+        np.bincount(tally.score * 100 // ONE, counts, 101).astype(int).tolist()
+        for counts in (tally.count, tally.count * tally.wrong)
+    )
+    return replace(
+        report,
+        intervals=judged.intervals,
+        top_bin_errors=judged.surprises(top=True).ids(),
+        bottom_bin_successes=judged.surprises(top=False).ids(),
+        diagnosis=replace(
+            report.diagnosis,
+            eligible_bins=_bins(contract, diagnosis.eligible_bins),
+            thresholds=diagnosis.cutoffs,
+            histogram=list(zip(cases, wrong, strict=True)),
+        ),
+        slices={
+            name: {value: _bins(contract, sample.bins) for value, sample in values.items()}
+            for name, values in judged.slices.items()
+        },
+    )
+
+
+def check_entry(
+    contract: Contract, check: Check, ids: int | None, cases: int | None
+) -> model.CheckEntry:
+    """With this many ids, and this many cases in full. None stands for all."""
+    return _entry(
+        model.CheckEntry,
+        check,
+        values=[_entry(model.ValueEntry, v, case_ids=v.offenders.ids(ids)) for v in check.values],
+        bins=() if check.passed else _bins(contract, check.bins),
+        case_ids=check.offenders.ids(ids),
+        case_count=len(check.offenders),
+        cases=check.offenders.cases(cases),
+    )
+
+
+def unjudged_report(
+    about: Contract | model.ContractEntry, error: str, gates: Sequence[Gate] = ()
+) -> model.Report:
+    """For a contract or a run that could not be read."""
+    checks = (not_judged(gate, error) for gate in gates or [Gate("contract", "max", 0)])
+    figures = [metric.name for metric in BUILT_IN if metric.title and not metric.needs]
+    return model.Report(
+        contract=_contract(about) if isinstance(about, Contract) else about,
+        error=error,
+        signal=getattr(about, "signal", None),
+        metrics=dict.fromkeys([*figures, "ece_noise_floor"]),
+        checks=[_entry(model.CheckEntry, check, case_count=0, cases=()) for check in checks],
+    )
+
+
+def _entry(kind: type[_Entry], source: object, **given: Any) -> _Entry:
+    """Copy the attributes that `kind` has fields for, except those that are given."""
+    copied = {key: getattr(source, key) for key in kind.__struct_fields__ if key not in given}
+    return kind(**copied, **given)
+
+
+def _contract(contract: Contract) -> model.ContractEntry:
+    return _entry(model.ContractEntry, contract, type=contract.question.type)
+
+
+def _bins(contract: Contract, bins: Sequence[Bin]) -> list[model.BinEntry]:
+    return [_entry(model.BinEntry, bin, evidence=bin_evidence(bin, contract)) for bin in bins]
+
+
+def _baseline(judged: Judgement, most: int | None) -> model.BaselineEntry | None:
+    baseline, comparison = judged.baseline, judged.comparison
+    if baseline is None or comparison is None:
+        return model.BaselineEntry(baseline.source, new=not baseline.error) if baseline else None
+    cases = {
+        "broken": comparison.broken,
+        "fixed": comparison.fixed,
+        "gold_changed": comparison.relabelled,
+        "gone": comparison.gone,
+    }
+    return model.BaselineEntry(
+        baseline.source,
+        False,
+        len(comparison),
+        _bins(judged.contract, comparison.pairs.bins[0]),
+        **{name: offenders.ids(most) for name, offenders in cases.items()},
+        loosened=baseline.loosened,
+        counts={name: len(offenders) for name, offenders in cases.items()},
+    )

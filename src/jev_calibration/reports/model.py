@@ -1,0 +1,125 @@
+"""The report model. It is the JSON report, and all that a renderer or xdist's controller sees."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from jev_calibration.checks.check import Evidence, ValueVerdict, Verdict
+from jev_calibration.contract.outcome import OutcomeKind
+from jev_calibration.contract.sections import Binning
+from jev_calibration.figures import Unit
+from jev_calibration.metrics.diagnosis import Confusion, Cutoff, Labelled, OtherSignal
+from jev_calibration.runs.run import Case, Population
+from jev_calibration.stats.bounds import Interval
+
+
+class ContractEntry(Struct, frozen=True):
+    file: str
+    name: str
+    type: str | None = None
+    version: str | None = None
+    dataset_version: str | None = None
+    state_version: str | None = None
+    model: str | None = None
+    provider: str | None = None
+
+
+class BinEntry(Struct, frozen=True):
+    low: float
+    high: float
+    count: int
+    hits: int
+    mean_score: float
+    observed: float
+    gap: float
+    sparse: bool
+    interval: Interval
+    evidence: Evidence | None = None
+
+
+class ValueEntry(ValueVerdict, frozen=True):
+    case_ids: Sequence[str] = ()
+
+
+class CheckEntry(Verdict, frozen=True, kw_only=True):
+    values: Sequence[ValueEntry] = ()
+    bins: Sequence[BinEntry] = ()
+    case_ids: Sequence[str] = ()
+    case_count: int = 0
+    cases: Sequence[Case] = ()
+    """The first of the cases, in full."""
+
+
+class DiagnosisEntry(Struct, frozen=True):
+    confusions: Sequence[Confusion] = ()
+    other_signal: OtherSignal | None = None
+    eligible_bins: Sequence[BinEntry] = ()
+    thresholds: Sequence[Cutoff] = ()
+    labelled: dict[str, Labelled] = {}
+    histogram: Sequence[tuple[int, int]] = ()
+    """The cases and the wrong answers in each hundredth of the score, and at 1."""
+
+
+class BaselineEntry(Struct, frozen=True):
+    source: str
+    new: bool
+    paired: int | None = None
+    bins: Sequence[BinEntry] = ()
+    broken: Sequence[str] = ()
+    fixed: Sequence[str] = ()
+    gold_changed: Sequence[str] = ()
+    gone: Sequence[str] = ()
+    loosened: Sequence[str] = ()
+    counts: dict[str, int] = {}
+    """The length of each list of ids, before any cut."""
+
+
+class Region(Struct, frozen=True):
+    description: str
+    spans: Sequence[tuple[float, float]]
+    threshold: float | None
+
+
+class Report(Struct, frozen=True, kw_only=True):
+    format: int = 1
+    passed: bool = False
+    contract: ContractEntry
+    error: str | None = None
+    """Why the contract or its run could not be read."""
+    signal: str | None = None
+    outcome: OutcomeKind = "right"
+    models: Sequence[str] = ()
+    split: str | None = None
+    binning: Binning = Binning()
+    automation: dict[str, Any] | None = None
+    region: Region | None = None
+    population: Population = Population()
+    left_out_by_where: int = 0
+    figures: dict[str, tuple[str, Unit]] = {}
+    """The title and unit of each of `metrics`."""
+    metrics: dict[str, float | None] = {}
+    intervals: dict[str, Interval | None] = {}
+    bins: Sequence[BinEntry] = ()
+    checks: Sequence[CheckEntry] = ()
+    top_bin_errors: Sequence[str] = ()
+    bottom_bin_successes: Sequence[str] = ()
+    diagnosis: DiagnosisEntry = DiagnosisEntry()
+    slices: dict[str, dict[str, list[BinEntry]]] = {}
+    windows: Sequence[str] = ()
+    """The slices whose values are times."""
+    baseline: BaselineEntry | None = None
+    regression_unchecked: bool = False
+    """Whether the contract has tolerances, and nothing to compare with."""
+
+    @property
+    def failed(self) -> list[CheckEntry]:
+        return [check for check in self.checks if not check.passed]
+
+    def encode(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+    @classmethod
+    def decode(cls, data: bytes) -> "Report":
+        return msgspec.json.decode(data, type=cls)

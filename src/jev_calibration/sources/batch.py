@@ -1,0 +1,240 @@
+"""A batch of rows from any format, from which columns are taken by path."""
+
+import json
+import re
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from itertools import repeat
+from typing import Any
+
+import msgspec
+
+from jev_calibration.arrays import Ints
+from jev_calibration.errors import listing
+
+Keys = tuple[str, ...]
+Column = list[Any]
+Getter = Callable[[Column], Column]
+
+LONE = "\0lone"
+"""In a path, the only key of an object: the answer or gold of a question that has no name."""
+
+KEY = "$key"
+"""The key under which a row stands, in a JSON object keyed by id."""
+
+VALUE = "$value"
+"""Such a row itself, when it is a bare value."""
+
+POSITION = "$position"
+
+# The keys inside these are data, not names of fields.
+_OPAQUE = {"probabilities", "legend", "criteria", "state"}
+_PLAIN_NUMBER = re.compile(rb"\s*([0-9.eE+-]+)")
+
+
+class RowError(Exception):
+    """A fault in one row of a batch. The reader adds the file, the line and the case."""
+
+    def __init__(self, row: int, problem: str) -> None:
+        self.row = row
+        self.problem = problem
+
+
+class Batch:
+    def __init__(self, lines: Ints) -> None:
+        self.lines = lines
+        self.position = 0
+        """How many kept rows came before these."""
+        self._columns: dict[Keys, Column | None] = {}
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def column(self, keys: Keys) -> Column | None:
+        """Each row's value at `keys`, or None if no row has one."""
+        if keys not in self._columns:
+            positions = range(self.position, self.position + len(self))
+            values = list(map(str, positions)) if keys == (POSITION,) else self._fetch(keys)
+            blank = not values or (values[0] is None and values.count(None) == len(values))
+            self._columns[keys] = None if blank else values
+        return self._columns[keys]
+
+    def first(self, paths: Iterable[Keys]) -> Column | None:
+        """Each row's value at the first of these paths where it has one."""
+        return coalesce(map(self.column, paths))
+
+    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
+        """A column of probabilities, which a table may spread over a column for each option.
+
+        `sparingly` says that only one of each row's will be looked at.
+        """
+        return self.column(keys)
+
+    def names(self) -> list[str]:
+        """The dotted names of the fields that these rows have."""
+        raise NotImplementedError
+
+    def only(self, rows: Sequence[int]) -> "Batch":
+        raise NotImplementedError
+
+    def has(self, paths: Iterable[str]) -> bool:
+        """Whether some row has one of these fields, even if only as null."""
+        starts = tuple(f"{self._spelling(path)}." for path in paths)
+        return any(f"{self._spelling(name)}.".startswith(starts) for name in self.names())
+
+    def _spelling(self, name: str) -> str:
+        return name
+
+    def _fetch(self, keys: Keys) -> Column | None:
+        raise NotImplementedError
+
+    def _within(self, keys: Keys) -> Column | None:
+        """Look inside the objects of the parent column."""
+        parents = self.column(keys[:-1])
+        return parents and members(parents, keys[-1])
+
+
+class Rows(Batch):
+    """Rows as dicts, or as structs with `getters` for the keys that each path has under it."""
+
+    def __init__(
+        self,
+        rows: Column,
+        lines: Ints,
+        getters: Mapping[Keys, Mapping[str, Getter]] | None = None,
+        wide: Container[Keys] = (),
+    ) -> None:
+        super().__init__(lines)
+        self.rows = rows
+        self.distributions: set[Keys] = set()
+        """The paths that were asked for as distributions."""
+        self._columns[()] = rows
+        self._getters = getters or {}
+        self._wide = wide
+
+    def names(self) -> list[str]:
+        found: dict[str, None] = {}
+        for row in self.rows:
+            _collect_names(row, "", found)
+        return list(found)
+
+    def only(self, rows: Sequence[int]) -> "Rows":
+        kept = Rows([self.rows[row] for row in rows], self.lines[rows], self._getters, self._wide)
+        kept.distributions = self.distributions
+        return kept
+
+    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
+        if sparingly:
+            self.distributions.add(keys)
+        if sparingly and keys in self._wide:
+            return [raw and Undecoded.of(bytes(raw)) for raw in self._get(keys) or ()] or None
+        return self.column(keys)
+
+    def _fetch(self, keys: Keys) -> Column | None:
+        if keys[:-1] not in self._getters:
+            return self._within(keys)
+        values = self._get(keys)
+        undecoded = values if keys in self._wide else None
+        return [raw and parse_json(bytes(raw)) for raw in undecoded] if undecoded else values
+
+    def _get(self, keys: Keys) -> Column | None:
+        getter = self._getters[keys[:-1]].get(keys[-1])
+        parents = self.column(keys[:-1]) if getter else None
+        return getter(parents) if getter and parents else None
+
+
+class Undecoded:
+    """A distribution still in its JSON text, with as much of a dict's interface as is needed."""
+
+    __slots__ = ("_text",)
+
+    def __init__(self, text: bytes) -> None:
+        self._text = text
+
+    @classmethod
+    def of(cls, text: bytes) -> Any:
+        return cls(text) if text.startswith(b"{") else parse_json(text)
+
+    def get(self, label: object) -> Any:
+        """None if in any doubt, after which the caller looks through `items`."""
+        key = msgspec.json.encode(label) + b":"
+        start = self._text.rfind(key)
+        found = _PLAIN_NUMBER.match(self._text, start + len(key)) if start >= 0 else None
+        return float(found[1]) if found and isinstance(label, str) else None
+
+    def items(self) -> Any:
+        return parse_json(self._text).items()
+
+
+def coalesce(columns: Iterable[Column | None]) -> Column | None:
+    merged: Column = []
+    for values in filter(None, columns):
+        pairs = zip(merged, values, strict=True)
+        merged = [new if old is None else old for old, new in pairs] if merged else values
+    return merged or None
+
+
+def members(parents: Column, key: str) -> Column | None:
+    """Each parent's value under `key`."""
+    if key != LONE:
+        try:
+            return list(map(dict.get, parents, repeat(key)))
+        except TypeError:
+            pass
+    parents = unpacked(parents)
+    if key == LONE:
+        return [
+            _lone(row, parent) if type(parent) is dict else None
+            for row, parent in enumerate(parents)
+        ]
+    if key.isdecimal():
+        parents = [by_position(parent) if type(parent) is list else parent for parent in parents]
+    return [parent.get(key) if type(parent) is dict else None for parent in parents]
+
+
+def by_position(values: list[Any]) -> dict[str, Any]:
+    return {str(place): value for place, value in enumerate(values)}
+
+
+def unpacked(values: Column) -> Column:
+    """Decode the JSON that a table holds as text in a cell."""
+    if str not in set(map(type, values)):
+        return values
+    return [
+        _unpack(row, value) if type(value) is str and value.lstrip()[:1] in ("{", "[") else value
+        for row, value in enumerate(values)
+    ]
+
+
+def _unpack(row: int, text: str) -> Any:
+    try:
+        return parse_json(text)
+    except (ValueError, RecursionError):
+        problem = "a cell starts like JSON but is not valid JSON. Write it with double quotes."
+        raise RowError(row, problem) from None
+
+
+def parse_json(text: str | bytes) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        # Python writes NaN into JSON. It does no harm outside a score, and there it is refused.
+        return json.loads(text, parse_int=float_if_huge)
+
+
+def float_if_huge(digits: str) -> int | float:
+    return int(digits) if len(digits) < 100 else float(digits)
+
+
+def _lone(row: int, parent: dict[str, Any]) -> Any:
+    if len(parent) > 1:
+        problem = f"this row has several questions ({listing(parent)})."
+        raise RowError(row, f"{problem} Pick one with `name` under `question`.")
+    return next(iter(parent.values()), None)
+
+
+def _collect_names(value: Any, prefix: str, found: dict[str, None]) -> None:
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        name = f"{prefix}{key}"
+        found[name] = None
+        if isinstance(inner, dict) and key not in _OPAQUE and name.count(".") < 6:
+            _collect_names(inner, f"{name}.", found)

@@ -1,0 +1,217 @@
+"""Turns columns of raw values into compact arrays."""
+
+import re
+import struct
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+from numbers import Real
+from operator import itemgetter
+from types import NoneType
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import ONE, Flags, Floats, Ints
+from jev_calibration.errors import quoted
+from jev_calibration.sources.batch import Column, RowError
+from jev_calibration.text import as_text, fold
+
+MISSING = -1
+
+_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
+_BODY = re.compile(r"""\{\s*\\*["'].*""", re.DOTALL)
+_NOTHING = {"false", "no", "n", "0", "0.0", "none", "null", "nan"}
+
+
+class Category(Struct, frozen=True):
+    """A column of repeated texts: each row holds an index into `names`, or MISSING."""
+
+    codes: Ints
+    names: Sequence[str]
+
+    def __getitem__(self, rows: Ints | Flags | slice) -> "Category":
+        return Category(self.codes[rows], self.names)
+
+    def name(self, row: int) -> str | None:
+        return None if (code := self.codes[row]) == MISSING else self.names[code]
+
+    def translate(self, codes: Sequence[int], missing: int = MISSING) -> Ints:
+        """Replace each name by its entry in `codes`."""
+        return np.array([*codes, missing], np.int32)[self.codes]
+
+    def among(self, test: Callable[[str], bool]) -> Flags:
+        return np.array([*map(test, self.names), False])[self.codes]
+
+    def present(self) -> list[str]:
+        used = np.zeros(len(self.names) + 1, bool)
+        used[self.codes] = True
+        return sorted(self.names[code] for code in np.flatnonzero(used[:-1]).tolist())
+
+    def merged(self, key: Callable[[str], str] = fold) -> "Category":
+        """Join the names that share a key, and number them in an order that rows cannot change."""
+        keys = list(map(key, self.names))
+        # Of several spellings, the one that sorts last is shown.
+        spelling = {key(name): name for name in sorted(self.names)}
+        order = sorted(spelling)
+        places = dict(zip(order, range(len(order)), strict=True))
+        return Category(
+            self.translate([places[key] for key in keys]), [spelling[key] for key in order]
+        )
+
+
+class CategoryBuilder:
+    def __init__(self, spell: Callable[[Any], str | None] = as_text) -> None:
+        """`spell` gives a value's text, or raises ValueError with what is wrong."""
+        self._spell = spell
+        self._codes: dict[str, int] = {}
+        self._parts: list[Ints] = []
+        self.names: list[str] = []
+
+    def encode(self, values: Column | None, rows: int) -> Ints:
+        if values is None:
+            return np.broadcast_to(np.int32(MISSING), rows)
+        try:
+            # Counting is quicker than hashing, and a model or a split is mostly one value.
+            same = type(values[0]) is str and values[0] is values[-1] is values[rows // 2]
+            distinct = {values[0]} if same and values.count(values[0]) == rows else set(values)
+            # In a set True is 1, though they are spelt apart.
+            alike = (
+                distinct.isdisjoint((0, 1)) or len(set(map(type, values)) - {NoneType, str}) == 1
+            )
+        except TypeError:
+            alike = False
+        try:
+            if not alike:
+                return np.fromiter(map(self._code, values), np.int32, rows)
+            table = {value: self._code(value) for value in distinct}
+        except ValueError:
+            raise self._first_fault(values) from None
+        if len(table) == 1:
+            return np.broadcast_to(np.int32(*table.values()), rows)
+        return np.frombuffer(struct.pack(f"{rows}i", *itemgetter(*values)(table)), np.int32)
+
+    def add(self, values: Column | None, rows: int) -> Ints:
+        self._parts.append(self.encode(values, rows))
+        return self._parts[-1]
+
+    def build(self) -> Category:
+        parts, self._parts = self._parts, []
+        only = len(self.names) - 1
+        if only <= 0 and all(part.min() == only for part in parts):
+            return Category(np.broadcast_to(np.int32(only), sum(map(len, parts))), self.names)
+        return Category(joined(parts, np.int32), self.names)
+
+    def _code(self, value: Any) -> int:
+        name = self._spell(value)
+        if name is None:
+            return MISSING
+        code = self._codes.setdefault(name, len(self.names))
+        if code == len(self.names):
+            self.names.append(name)
+        return code
+
+    def _first_fault(self, values: Column) -> RowError:
+        for row, value in enumerate(values):
+            try:
+                self._spell(value)
+            except ValueError as error:
+                return RowError(row, str(error))
+        raise AssertionError
+
+
+def joined(parts: list[Any], dtype: Any) -> Any:
+    """Concatenate arrays, and let go of them."""
+    whole = np.concatenate(parts, dtype=dtype) if parts else np.empty(0, dtype)
+    parts.clear()
+    return whole
+
+
+def scores(values: Column | None, name: str, excused: Flags) -> Ints:
+    """Scores in billionths, or MISSING. Anything else is a fault, except in an excused row."""
+    if values is None:
+        return np.broadcast_to(np.int32(MISSING), len(excused))
+    scaled: Floats = np.rint(_floats(values).clip(-1, 2) * ONE)
+    odd = np.flatnonzero(~((scaled >= 0) & (scaled <= ONE)))
+    for row in odd[~excused[odd]].tolist():
+        value = values[row]
+        if value is not None and value != "":
+            shown = quoted(value, 30) if isinstance(value, str | Real) else "not a single value"
+            advice = " Write 85 percent as 0.85 or 85%." if 1 < _number(value) <= 100 else ""
+            raise RowError(row, f"{name} is {shown}; it must be a number from 0 to 1.{advice}")
+    scaled[odd] = MISSING
+    return scaled.astype(np.int32)
+
+
+def _floats(values: Column) -> Floats:
+    kinds = set(map(type, values))
+    try:
+        if kinds <= {float, int, NoneType}:
+            return np.fromiter(values, float, len(values))
+        if kinds <= {str, NoneType}:
+            table = {text: _number(text) for text in set(values)}
+            return np.fromiter(map(table.__getitem__, values), float, len(values))
+    except OverflowError:
+        pass
+    return np.fromiter(map(_number, values), float, len(values))
+
+
+def _number(value: object) -> float:
+    if isinstance(value, str):
+        if value.replace(".", "", 1).isdecimal():
+            return float(value)
+        if found := _NUMBER.fullmatch(fold(value)):
+            return float(found[1].replace(",", ".")) / (100 if found[2] else 1)
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        with suppress(OverflowError):
+            return float(value)
+    return float("nan")
+
+
+def label_text(value: object) -> str | None:
+    if value and isinstance(value, dict | list):
+        raise ValueError(
+            "a label must be one value, not an object or a list. Map the field that holds it."
+        )
+    return as_text(value)
+
+
+def flag_text(value: object) -> str | None:
+    """The start of an error or a mark, or None for the ways in which files say there is none."""
+    if isinstance(value, dict):
+        value = value.get("message") or value.get("type") or any(value.values())
+    text = as_text(value)
+    if text is None or fold(text) in _NOTHING:
+        return None
+    # A server's response body may echo the state.
+    return _BODY.sub("...", text, count=1)[:200]
+
+
+def window_text(window: str) -> Callable[[object], str | None]:
+    def spell(value: object) -> str | None:
+        text = as_text(value)
+        if text is None:
+            return None
+        day = _moment(text).date()
+        if window == "week":
+            year, week, _ = day.isocalendar()
+            return f"{year}-W{week:02}"
+        return day.isoformat()[: 7 if window == "month" else 10]
+
+    return spell
+
+
+def _moment(text: str) -> datetime:
+    try:
+        if text.replace(".", "", 1).isdecimal() and (seconds := float(text)) >= 1e8:
+            while 1e11 <= seconds < 1e20:
+                seconds /= 1000
+            return datetime.fromtimestamp(seconds, UTC)
+        moment = datetime.fromisoformat(text.replace("/", "-", 2).removesuffix(" UTC"))
+        return moment.astimezone(UTC) if moment.tzinfo else moment
+    except (ValueError, OverflowError, OSError):
+        problem = f"the time {quoted(text, 40)} cannot be read without guessing."
+        raise ValueError(
+            f"{problem} Write it as 2026-01-31, with or without a time, or as Unix time."
+        ) from None

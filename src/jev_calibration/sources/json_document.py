@@ -1,0 +1,168 @@
+"""A JSON document, with its rows in a list or in an object keyed by id.
+
+The document is walked rather than decoded whole, so that each row knows its line and a repeated
+key is seen rather than silently replaced.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, repeat
+from typing import Any
+
+import numpy as np
+
+from jev_calibration.errors import RunError, listing, quoted
+from jev_calibration.paths import File
+from jev_calibration.sources.batch import KEY, VALUE, Batch, Keys, float_if_huge
+from jev_calibration.sources.files import decoded, whole
+from jev_calibration.sources.json_lines import TOO_DEEP
+from jev_calibration.sources.typed_json import TypedDecoder
+
+_ROWS_PER_BATCH = 1024
+_STRETCH = 2**19
+_OPENING = re.compile(r'\{\s*"[^"]*"')
+_SPACE = re.compile(r"[ \t\r\n]*")
+_SEPARATOR = re.compile(r"[ \t\r\n]*[,:\]}]?[ \t\r\n]*")
+
+
+def read_json_document(file: File, rows: str | None, wanted: Sequence[Keys]) -> Iterator[Batch]:
+    return _Walker(decoded(whole(file), file), file, TypedDecoder(wanted)).document(rows)
+
+
+class _Walker:
+    def __init__(self, text: str, file: File, decoder: TypedDecoder) -> None:
+        self.decoder = decoder
+        self.line, self.counted = 1, 0
+        self.text = text
+        self.file = file
+        self.at = 0
+        self.decode = json.JSONDecoder().raw_decode
+        self.found = False
+        self.passed: list[str] = []
+
+    def document(self, path: str | None) -> Iterator[Batch]:
+        self._skip()
+        if self.at == len(self.text):
+            return
+        try:
+            yield from self._descend(path, "")
+            self._skip()
+            if self.at < len(self.text):
+                raise self._error(
+                    "more follows the document. If it has a row on each line, name it .jsonl."
+                )
+        except json.JSONDecodeError as error:
+            self.at = error.pos
+            raise self._error(
+                f"this is not valid JSON ({error.msg}, column {error.colno}). Mend it, or record "
+                "it again."
+            ) from None
+        except RecursionError:
+            raise self._error(TOO_DEEP) from None
+        if not self.found:
+            problem = f"has no rows at {quoted(path or '')}. Set `rows` to a list or an object."
+            raise RunError(f"{problem} It has: {listing(self.passed)}.", self.file.name)
+
+    def _descend(self, path: str | None, prefix: str) -> Iterator[Batch]:
+        if self.text[self.at : self.at + 1] not in ("[", "{"):
+            self._value()
+        elif path is None:
+            if self.found:
+                raise self._error(f"{quoted(prefix[:-1])} is given twice. Keep one.")
+            self.found = True
+            yield from self._rows()
+        else:
+            for key in self._members():
+                name = str(key)
+                self.passed.append(prefix + name)
+                if path == name or path.startswith(f"{name}."):
+                    yield from self._descend(path[len(name) + 1 :] or None, f"{prefix}{name}.")
+                else:
+                    self._value()
+
+    def _rows(self) -> Iterator[Batch]:
+        members = self._members()
+        for key in members:
+            if isinstance(key, int) and (batch := self._many_rows()):
+                yield batch
+                continue
+            keys = chain([key], islice(members, _ROWS_PER_BATCH))
+            lines, rows = zip(*((self._line(), self._row(key)) for key in keys), strict=True)
+            yield self.decoder.slow(list(rows), np.array(lines))
+
+    def _row(self, key: str | int) -> dict[str, Any]:
+        line, row = self.line, self._value()
+        if isinstance(key, int):
+            if not isinstance(row, dict):
+                raise RunError("each row must be a JSON object.", self.file.name, line)
+            return row
+        if isinstance(row, list):
+            problem = f"{quoted(key)} holds a list. If those are the cases, set `rows` to its path."
+            raise RunError(problem, self.file.name, line)
+        return (row if isinstance(row, dict) else {VALUE: row}) | {KEY: key}
+
+    def _many_rows(self) -> Batch | None:
+        """Decode a stretch of a list at once, up to a later row that opens as this one does.
+
+        The guess is safe: a stretch that ends anywhere but between two rows is not valid JSON.
+        """
+        opening = _OPENING.match(self.text, self.at)
+        end = self.text.rfind(opening[0], self.at + 1, self.at + _STRETCH) if opening else -1
+        if not opening or end < 0:
+            return None
+        stretch = self.text[self.at : end].rstrip().removesuffix(",")
+        structs = self.decoder.decode_list(f"[{stretch}]")
+        pieces = stretch.split(opening[0])
+        if structs is None or len(structs) != len(pieces) - 1:
+            return None
+        breaks = np.fromiter(map(str.count, pieces[:-1], repeat("\n")), np.int64, len(structs))
+        lines = self._line() + np.cumsum(breaks) + np.arange(len(structs)) * opening[0].count("\n")
+        self.at += len(stretch)
+        return self.decoder.fast(structs, lines)
+
+    def _line(self) -> int:
+        self.line += self.text.count("\n", self.counted, self.at)
+        self.counted = self.at
+        return self.line
+
+    def _members(self) -> Iterator[str | int]:
+        """Stop at each value of the list or object here, giving its index or key."""
+        keyed = self.text[self.at] == "{"
+        closer = "}" if keyed else "]"
+        self.at += 1
+        self._skip()
+        if self.text.startswith(closer, self.at):
+            self.at += 1
+            return
+        index, separator = 0, ","
+        while separator == ",":
+            if keyed:
+                key = self._value()
+                if not isinstance(key, str) or self._skip(_SEPARATOR) != ":":
+                    raise json.JSONDecodeError("Expecting a key and ':'", self.text, self.at)
+                yield key
+            else:
+                yield index
+            index, separator = index + 1, self._skip(_SEPARATOR)
+        if separator != closer:
+            raise json.JSONDecodeError(f"Expecting ',' or '{closer}'", self.text, self.at)
+
+    def _value(self) -> Any:
+        try:
+            value, self.at = self.decode(self.text, self.at)
+        except json.JSONDecodeError:
+            raise
+        except ValueError:
+            lenient = json.JSONDecoder(parse_int=float_if_huge)
+            value, self.at = lenient.raw_decode(self.text, self.at)
+        return value
+
+    def _skip(self, pattern: re.Pattern[str] = _SPACE) -> str:
+        found = pattern.match(self.text, self.at)
+        assert found
+        self.at = found.end()
+        return found[0].strip()
+
+    def _error(self, problem: str) -> RunError:
+        return RunError(problem, self.file.name, self.text.count("\n", 0, self.at) + 1)

@@ -1,0 +1,142 @@
+"""Reads a source of rows: picks each file's reader, applies `where`, and numbers what is kept."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.errors import RunError, listing, needing_extra, quoted
+from jev_calibration.paths import File
+from jev_calibration.sources.batch import Batch, Keys, RowError, Rows
+from jev_calibration.sources.columns import CategoryBuilder
+from jev_calibration.sources.csv import read_csv
+from jev_calibration.sources.json_document import read_json_document
+from jev_calibration.sources.json_lines import read_json_lines
+from jev_calibration.text import as_text, fold
+
+RowReader = Callable[[Path], Iterable[Mapping[str, Any]]]
+"""A third party's reader: given a file, it yields one mapping for each row."""
+
+_LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
+_TABLE_SUFFIXES = (".csv", ".tsv")
+SUFFIXES = (*_LINE_SUFFIXES, ".json", *_TABLE_SUFFIXES, ".parquet")
+
+
+def spellings(path: str) -> list[Keys]:
+    """A dotted path leads through nested objects, or is itself one key of a flattened row."""
+    return list(dict.fromkeys([tuple(path.split(".")), (path,)]))
+
+
+class RowSource(Struct):
+    """Rows in files. `rows` is where they are in a JSON document, and `where` filters them."""
+
+    name: str
+    files: Sequence[File]
+    rows: str | None = None
+    where: Mapping[str, str | list[str] | None] = {}
+    readers: Mapping[str, RowReader] = {}
+    dropped: int = 0
+
+    @classmethod
+    def in_memory(cls, name: str, rows: Sequence[Mapping[str, Any]]) -> "RowSource":
+        """A row's number stands in for its line."""
+        return cls(name, [File(Path(), name)], readers={"": lambda _: rows})
+
+    def batches(
+        self, wanted: Sequence[Keys], *, whole: bool = False
+    ) -> Iterator[tuple[int, Batch]]:
+        """Batches of kept rows, each with the index of its file.
+
+        They hold at least the `wanted` paths, or with `whole` every field.
+        """
+        filters = [_Filter(path, accepted) for path, accepted in self.where.items()]
+        wanted = wanted and [*wanted, *(keys for rule in filters for keys in rule.paths)]
+        kept = self.dropped = 0
+        for index, file in enumerate(self.files):
+            for batch in self._read(file, wanted, whole):
+                try:
+                    matches = [rule.matches(batch) for rule in filters]
+                except RowError as error:
+                    raise RunError(error.problem, file.name, int(batch.lines[error.row])) from None
+                if filters:
+                    rows = np.flatnonzero(np.all(matches, axis=0)).tolist()
+                    self.dropped += len(batch) - len(rows)
+                    batch = batch.only(rows)
+                batch.position = kept
+                kept += len(batch)
+                if len(batch):
+                    yield index, batch
+        if self.dropped and not kept:
+            seen = "; ".join(f"{rule.path} is {listing(rule.values.names, 10)}" for rule in filters)
+            problem = f"`where` keeps 0 of the {self.dropped:,} rows. In them, {seen}."
+            raise RunError(problem, self.name)
+
+    def require(self, paths: Sequence[str], hints: Sequence[Keys], advice: str) -> None:
+        """Fail unless some row has one of these fields. `hints` help to find a table's header."""
+        names: dict[str, None] = {}
+        for file in self.files:
+            for batch in self._read(file, hints, whole=True):
+                if batch.has(paths):
+                    return
+                names |= dict.fromkeys(batch.names()[: 1000 - len(names)])
+        there = listing((name for name in names if not name.startswith("$")), 60)
+        problem = (
+            f"{advice} The fields there are: {there}." if names else "has 0 rows. Write it again."
+        )
+        raise RunError(problem, self.name)
+
+    def _read(self, file: File, wanted: Sequence[Keys], whole: bool) -> Iterator[Batch]:
+        if reader := self.readers.get(file.suffix):
+            return _in_batches(reader(file.path))
+        if self.rows and file.suffix != ".json":
+            raise RunError(
+                "`rows` is for a .json document, which this is not. Remove it.", file.name
+            )
+        if file.suffix in _LINE_SUFFIXES:
+            return read_json_lines(file, () if whole else wanted)
+        if file.suffix == ".json":
+            return read_json_document(file, self.rows, () if whole else wanted)
+        if file.suffix in _TABLE_SUFFIXES:
+            return read_csv(file, wanted)
+        if file.suffix == ".parquet":
+            with needing_extra("parquet", "Parquet", file.name):
+                from jev_calibration.sources.parquet import read_parquet
+            return read_parquet(file, () if whole else wanted)
+        known = listing([*SUFFIXES, *self.readers])
+        problem = (
+            f"the ending {quoted(file.suffix)} is no format that can be read. Use one of {known}."
+        )
+        raise RunError(problem, file.name)
+
+
+class _Filter:
+    def __init__(self, path: str, accepted: str | list[str] | None) -> None:
+        self.path = path
+        self.paths = spellings(path)
+        texts = accepted if isinstance(accepted, list) else [accepted or ""]
+        self.accepted = {fold(text) for text in texts}
+        for text in texts:
+            with suppress(ValueError):
+                if "." in text and float(text).is_integer():
+                    self.accepted.add(as_text(float(text)) or "")
+        self.values = CategoryBuilder()
+
+    def matches(self, batch: Batch) -> Any:
+        codes = self.values.encode(batch.first(self.paths), len(batch))
+        names = self.values.names
+        present = set(codes.tolist())
+        passing = [
+            code for code in present if (fold(names[code]) if code >= 0 else "") in self.accepted
+        ]
+        return np.isin(codes, passing)
+
+
+def _in_batches(rows: Iterable[Mapping[str, Any]]) -> Iterator[Batch]:
+    remaining, done = iter(rows), 0
+    while chunk := [dict(row) for row in islice(remaining, 2048)]:
+        yield Rows(chunk, np.arange(done + 1, done + 1 + len(chunk)))
+        done += len(chunk)

@@ -1,0 +1,126 @@
+"""Decodes JSON rows into structs that hold only the wanted fields, which is the fast path.
+
+The struct types are learnt from rows that were read the slow way, as dicts, and admit nothing
+that those rows did not show. So a path that no row had is typed as null, and costs nothing. When
+a row departs from the shape, its block is read the slow way, and the shape is learnt again.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import repeat
+from types import GenericAlias, NoneType
+from typing import Any, Literal
+
+import msgspec
+
+from jev_calibration.arrays import Ints
+from jev_calibration.sources.batch import LONE, Column, Getter, Keys, RowError, Rows
+
+# Decode a field as a Literal until it has over 256 values or has forced four rebuilds.
+_MOST_LABELS = 256
+_MOST_MISSES = 4
+
+# From this many options, finding one in the raw text beats decoding them all.
+_WIDE = 24
+
+
+class TypedDecoder:
+    def __init__(self, wanted: Sequence[Keys]) -> None:
+        self._wanted = set(wanted)
+        self._children: dict[Keys, dict[str, None]] = defaultdict(dict)
+        for keys in wanted:
+            for depth in range(len(keys)):
+                self._children[keys[:depth]][keys[depth]] = None
+        self._seen: set[Keys] = {()}
+        self._irregular: set[Keys] = set()
+        self._wide: set[Keys] = set()
+        self._labels: dict[Keys, set[str]] = defaultdict(set)
+        self._misses: Counter[Keys] = Counter()
+        self._getters: dict[Keys, dict[str, Getter]] = {}
+        self._decoders: dict[bool, msgspec.json.Decoder[Any]] = {}
+        self._sample: Rows | None = None
+
+    def decode_lines(self, block: bytes) -> Column | None:
+        """Rows as structs, or None if the slow way must read them."""
+        return self._decode(False, lambda decoder: decoder.decode_lines(block))
+
+    def decode_list(self, text: str) -> Column | None:
+        return self._decode(True, lambda decoder: decoder.decode(text))
+
+    def fast(self, structs: Column, lines: Ints) -> Rows:
+        return Rows(structs, lines, self._getters, self._wide)
+
+    def slow(self, dicts: Column, lines: Ints) -> Rows:
+        self._sample = Rows(dicts, lines)
+        return self._sample
+
+    def _decode(
+        self, listed: bool, decode: Callable[[msgspec.json.Decoder[Any]], Column]
+    ) -> Column | None:
+        if self._sample is not None and self._wanted:
+            self._learn(self._sample, ())
+            self._sample, self._getters = None, {}
+            row = self._struct(())
+            kinds = {False: row, True: GenericAlias(list, row)}
+            self._decoders = {key: msgspec.json.Decoder(kind) for key, kind in kinds.items()}
+        try:
+            return decode(self._decoders[listed]) if self._decoders else None
+        except (msgspec.DecodeError, RecursionError):
+            return None
+
+    def _learn(self, rows: Rows, keys: Keys) -> None:
+        for key in self._children.get(keys, ()):
+            inner = (*keys, key)
+            try:
+                values = rows.column(inner)
+            except RowError:
+                self._irregular.add(keys)
+                continue
+            if values is not None:
+                self._learn_values(inner, values, rows)
+                self._learn(rows, inner)
+
+    def _learn_values(self, keys: Keys, values: Column, rows: Rows) -> None:
+        self._seen.add(keys)
+        kinds = set(map(type, values)) - {NoneType}
+        if kinds != {dict}:
+            self._irregular.add(keys)
+        elif keys in rows.distributions and len(next(filter(None, values), ())) >= _WIDE:
+            self._wide = self._wide | {keys}
+        if kinds != {str}:
+            self._misses[keys] = _MOST_MISSES
+        elif new := set(values) - self._labels[keys] - {None}:
+            self._labels[keys] |= new
+            many = len(self._labels[keys]) > min(_MOST_LABELS, len(values) // 2)
+            self._misses[keys] += _MOST_MISSES if many or not "".join(new).isprintable() else 1
+
+    def _type(self, keys: Keys) -> Any:
+        if keys not in self._seen:
+            return None
+        children = self._children.get(keys, {})
+        if keys in self._wide:
+            return msgspec.Raw
+        if self._misses[keys] < _MOST_MISSES:
+            return Literal[(*sorted(self._labels[keys]), None)]
+        if keys in self._wanted | self._irregular or (LONE in children and len(children) > 1):
+            return Any
+        if LONE in children:
+            return dict[str, self._type((*keys, LONE))] | None  # type: ignore[misc]
+        return self._struct(keys) | None
+
+    def _struct(self, keys: Keys) -> Any:
+        names = {key: f"field{place}" for place, key in enumerate(self._children[keys])}
+        if any(not key.isprintable() or '"' in key or "\\" in key for key in names):
+            return dict[str, Any]
+        seen = [key for key in names if (*keys, key) in self._seen]
+        self._getters[keys] = {key: partial(_attributes, names[key]) for key in seen}
+        # Keys are matched in order, so those that are there go first.
+        order = sorted(names, key=lambda key: key not in seen)
+        fields = [(names[key], self._type((*keys, key)), None) for key in order]
+        rename = {name: key for key, name in names.items()}
+        return msgspec.defstruct("Row", fields, rename=rename, gc=False, eq=False)
+
+
+def _attributes(name: str, structs: Column) -> Column:
+    return list(map(getattr, structs, repeat(name), repeat(None)))

@@ -1,0 +1,83 @@
+"""`jev-calibration threshold`."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from support import block, failed, noul_block, write_contract
+
+from jev_calibration.cli.main import main
+from jev_calibration.stats.tally import Tally
+from jev_calibration.stats.threshold import lowest_threshold
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+
+@pytest.fixture
+def threshold(capsys):
+    def run(rows, *arguments, **keys):
+        write_contract(".", [{"split": "dev"} | row for row in rows], **keys)
+        code = main(["threshold", "demo.jev.yaml", *arguments])
+        return code, "".join(capsys.readouterr())
+
+    return run
+
+
+def test_the_lowest_certified_threshold(threshold):
+    other = [{"expected": "a", "actual": {"choice": "other", "confidence": 1}}] * 100
+    rows = block(1.0, 400, 398) + block(0.9, 200, 192) + block(0.8, 300, 240) + other
+    code, output = threshold(
+        rows, "--max-error", "0.05", automation={"threshold": 1, "exclude": ["other"]}
+    )
+    assert code == 0
+    assert (
+        "threshold: 0.9\n  coverage 60.0% (600 of 1,000 cases)\n  error 1.7% (10 wrong)" in output
+    )
+
+
+def test_one_early_mistake_does_not_end_the_search(threshold):
+    assert "threshold: 0.9\n" in threshold(block(1.0, 90, 86) + block(0.9, 2000, 1970))[1]
+
+
+def test_a_noul_has_two_ends(threshold):
+    rows = noul_block(0.95, 300, 298) + noul_block(0.6, 100, 60) + noul_block(0.02, 300, 1)
+    output = threshold(rows, question={"type": "noul"})[1]
+    assert "yes_at: 0.95\n" in output
+    assert "no_at: 0.02\n" in output
+
+
+@pytest.mark.parametrize(
+    ("rows", "arguments", "problem"),
+    [
+        (block(1.0, 58, 58), [], "No threshold can be certified"),
+        (block(1.0, 99, 99), ["--split", "heldout"], "is the gated split"),
+        (block(1.0, 99, 99, split=None), [], "has no splits"),
+        (block(1.0, 99, 99), ["--max-error", "5"], "Write 5% as 0.05"),
+        (block(1.0, 99, 99) + [failed()] * 50, [], "excluded_rate check fails"),
+    ],
+)
+def test_refusals(threshold, rows, arguments, problem):
+    code, output = threshold(rows, *arguments)
+    assert code == 1
+    assert problem in output
+
+
+def test_one_candidate_has_the_whole_alpha():
+    right = np.ones(59, bool)
+    found = lowest_threshold(Tally.of(np.full(59, 10**9), right, right), 0.05)
+    assert found.error_bound == pytest.approx(stats.beta.ppf(0.95, 1, 59))
+
+
+def test_the_search_keeps_its_promise_where_every_threshold_is_just_too_bad():
+    rng, certified = np.random.default_rng(0), 0
+    for _ in range(1000):
+        right = rng.random(1000) > 0.0501
+        certified += (
+            lowest_threshold(Tally.of(rng.integers(50, 101, 1000) * 10**7, right, right), 0.05)
+            is not None
+        )
+    assert certified <= 50
+
+
+def test_groups_count_as_fewer_cases(threshold):
+    rows = [row | {"group": place // 50} for place, row in enumerate(block(1.0, 500, 500))]
+    assert threshold(rows)[0] == 1

@@ -1,0 +1,160 @@
+import re
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+from report_support import (
+    MARKUP,
+    by_month,
+    holding,
+    loosened,
+    markdown_of,
+    reworded,
+    sprawling,
+    unjudged,
+)
+from support import block, calibrated, failed, inverted, judge
+
+from jev_calibration.reports import markdown_text
+from jev_calibration.reports.wording import Table
+from jev_calibration.text import log_safe, printable
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+GFM = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+# GitHub finds these in text that is already parsed, unless it is code.
+LIVE = re.compile(r"@\w|#\d|GH-\d|:\w+:|\$|www\.|://")
+OUR_HTML = re.compile(
+    r"<details>\n<summary>[\w \[\]]*(<code>[\w.\[\]]+</code> failed)?</summary>\n"
+)
+PIECES = [*"`|\\*_~<>[]()!&#@:$'.,-+1a ", "```", "www.a.com", "http://a.b", "&lt;", ":x:", "1."]
+TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join).filter(str.strip)
+
+
+def tokens(markdown):
+    return [each for block in GFM.parse(markdown) for each in (block, *(block.children or ()))]
+
+
+def contents(markdown, *kinds):
+    return [each.content for each in tokens(markdown) if each.type in kinds]
+
+
+def assert_only_our_markup(markdown):
+    kinds = {each.type for each in tokens(markdown)}
+    assert not kinds & {"link_open", "image", "html_inline", "em_open", "s_open", "code_block"}
+    assert not any(map(LIVE.search, contents(markdown, "text")))
+    tags = contents(markdown, "html_block")
+    assert all(map(OUR_HTML.fullmatch, tags[::2]))
+    assert tags[1::2] == ["</details>\n"] * len(tags[::2])
+    assert len(contents(markdown, "heading_open")) == 1
+
+
+def unfolded(markdown):
+    return markdown.partition("<details>")[0]
+
+
+def test_a_pass_is_a_heading_and_a_line_of_figures():
+    heading, figures = unfolded(markdown_of(judge(calibrated()))).strip().split("\n\n")
+    assert heading == "## ✅ `demo`: all 5 checks passed"
+    assert figures.startswith("ECE 0.015")
+
+
+def test_a_failure_says_what_broke_and_what_to_open_before_anything_is_unfolded():
+    result = judge(inverted())
+    top = unfolded(markdown_of(result))
+    assert top.startswith("## ❌ `demo`: FAILED, 1 of 5 checks failed")
+    assert "ECE is 0.166; the limit is 0.05." in top
+    assert "This could be noise" in top
+    assert "52 cases to open, starting with `c109`, `c110`" in top
+
+
+@pytest.mark.parametrize("name", ["T-88", "case_12", "a.b/c#1", "7"])
+def test_ordinary_ids_can_be_found_in_the_source(name):
+    rows = [*block(0.99, 1, 0, id=name), *block(0.9, 40, 20)]
+    assert f"| `{name}` |" in markdown_of(judge(rows))
+
+
+@pytest.mark.parametrize("text", MARKUP)
+def test_users_text_stays_text(text):
+    markdown = markdown_of(holding(text))
+    assert_only_our_markup(markdown)
+    assert log_safe(text) in contents(markdown, "code_inline")
+    assert not re.search(r"^\s*::|##\[|[\x1b\u202e]", markdown, re.MULTILINE)
+
+
+@given(TEXTS)
+def test_any_cell_is_read_back_as_it_was(text):
+    markdown = markdown_text.table(Table(["id", "next"], [[text, "end"]], "<<"))
+    cells = [each for each in GFM.parse(markdown) if each.type == "inline"][2:]
+    assert ["".join(part.content for part in cell.children) for cell in cells] == [text, "end"]
+    assert not any(map(LIVE.search, contents(markdown, "text")))
+
+
+@given(TEXTS)
+def test_any_sentence_is_one_paragraph_of_text_and_code(text):
+    markdown = markdown_text.prose(text)
+    kinds = {each.type for each in tokens(markdown)}
+    assert kinds <= {"paragraph_open", "inline", "text", "code_inline", "paragraph_close"}
+    assert not any(map(LIVE.search, contents(markdown, "text")))
+    read = "".join(contents(markdown, "text", "code_inline"))
+    assert re.sub("[` ]", "", read) == re.sub("[` ]", "", text)
+
+
+def test_a_diff_cannot_close_its_fence():
+    markdown = markdown_of(reworded("Who?\n````\n@octocat"))
+    [diff] = contents(markdown, "fence")
+    assert '-  "instructions": "Which team?"\n+  "instructions": "Who?\\n````\\n@octocat"' in diff
+    assert_only_our_markup(markdown)
+
+
+@pytest.mark.parametrize("error", ["demo.jsonl:3: bad syntax.", "```", *MARKUP])
+def test_what_could_not_be_read_is_red_and_says_why(error):
+    markdown = markdown_of(unjudged("demo", "demo.jev.yaml", error))
+    assert markdown.startswith("## ❌ `demo`: FAILED, not judged")
+    assert contents(markdown, "fence") == [log_safe(printable(error)) + "\n"]
+    assert_only_our_markup(markdown)
+
+
+def test_loosened_limits_and_changed_gold_are_not_folded_even_on_a_pass():
+    markdown = markdown_of(loosened())
+    top = unfolded(markdown)
+    assert top.startswith("## ✅")
+    assert "> - ece was loosened from max 0.05 to 0.2" in top
+    assert "`c030`" in top
+    assert "**broken**: 1: `c000`" in markdown
+    assert "**fixed**: 1: `c029`" in markdown
+    assert "`regression.accuracy` | 73.3% | 73.3% | 0.0 pt |" in markdown
+
+
+def test_windows_are_in_time_order_and_small_ones_are_named():
+    slices = markdown_of(by_month()).partition("<summary>Slices")[2]
+    assert re.findall(r"\| `(\d+-\d+)`", slices) == ["2025-12", "2026-01", "2026-02", "2026-03"]
+    assert "too small to count, unless beyond noise: `2026-02` (5)" in slices
+
+
+def test_it_says_how_many_cases_it_left_out():
+    assert "Showing 100 of 500 cases" in markdown_of(judge(block(0.99, 500, 0)))
+
+
+@pytest.mark.parametrize("filler", ["`|", "😀", "\x1b"])
+def test_the_largest_input_fits_a_comment_whole(filler):
+    markdown = markdown_of(sprawling(filler))
+    assert len(markdown.encode()) < 65_536
+    assert re.search(r"Showing \d+ of 25 failed checks", markdown)
+    assert "characters cut" in markdown
+    assert "What was measured" in markdown
+    assert_only_our_markup(markdown)
+
+
+def test_a_run_with_no_valid_case_is_red():
+    markdown = markdown_of(judge([failed()] * 3))
+    assert markdown.startswith("## ❌")
+    assert "timeout" in markdown
+
+
+def test_it_needs_no_jinja():
+    code = "import sys, jev_calibration.reports.markdown; sys.exit('jinja2' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,0 +1,193 @@
+"""The terminal, the JSON artifact, and GitHub Actions."""
+
+import json
+import re
+from xml.etree import ElementTree
+
+import pytest
+from report_support import json_of, report_of
+from support import block, calibrated, choice, commit, failed, inverted, judge, write_contract
+
+from jev_calibration.figures import figure, limit_figure
+
+FLAG = "--jev-calibration"
+HOSTILE = [
+    "\x1b[2Jcleared",
+    "::error::injected",
+    "a\n::warning::b",
+    "##[error]old",
+    "\u202eright",
+    "x\x07\x9b",
+]
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "limit", "text"),
+    [
+        (0.0504, "number", 0.05, "0.0504"),
+        (0.04999, "number", 0.05, "0.04999"),
+        (0.050000001, "percent", 0.05, "5.0000001%"),
+        (0.1, "points", 0.05, "10.0"),
+        (0.05041, "number", 0.0504, "0.05041"),
+        (-0.00001, "number", None, "0.000"),
+        (12345, "count", None, "12,345"),
+    ],
+)
+def test_a_figure_is_told_from_its_limit(value, unit, limit, text):
+    assert figure(value, unit, limit) == text
+
+
+def test_a_limit_is_never_rounded():
+    assert [limit_figure(0.0525, unit) for unit in ("number", "points", "percent")] == [
+        "0.0525",
+        "5.25",
+        "5.25%",
+    ]
+
+
+def test_the_artifact(folder):
+    rows = [
+        row | {"split": "heldout", "state": "private words"}
+        for row in (*calibrated(), *[failed()] * 4)
+    ]
+    result = judge(
+        rows + block(0.9, 6, 6, split="dev"),
+        version=3,
+        dataset_version="2026-12",
+        run=str(folder / "demo.jsonl"),
+    )
+    text = report_of(result).encode().decode()
+    report = json.loads(text)
+    assert (report["format"], report["passed"], report["signal"], report["models"]) == (
+        1,
+        True,
+        "confidence",
+        [],
+    )
+    assert (
+        report["contract"].items()
+        >= {"name": "demo", "version": "3", "dataset_version": "2026-12"}.items()
+    )
+    assert report["population"] == {
+        "rows": 130,
+        "valid": 120,
+        "failed": 4,
+        "invalid": 0,
+        "unlabelled": 0,
+        "edited": 0,
+        "other_splits": 6,
+    }
+    assert report["metrics"].keys() >= {"ece", "ece_noise_floor", "accuracy", "brier", "auroc"}
+    assert report["metrics"]["ece_noise_floor"] == pytest.approx(0.10, abs=0.005)
+    assert (
+        report["bins"][0].items()
+        >= {"low": 0.5, "high": 0.6, "count": 30, "hits": 16, "mean_score": 0.54}.items()
+    )
+    assert (
+        report["checks"][-1].items()
+        >= {
+            "name": "ece",
+            "passed": True,
+            "value": 0.015,
+            "limit": 0.05,
+            "evidence": "unclear",
+            "case_ids": [],
+        }.items()
+    )
+    assert report["top_bin_errors"] == ["c117", "c118", "c119"]
+    assert "private" not in text
+    assert str(folder) not in text
+
+
+def test_half_of_an_emoji_is_spelt_out(folder):
+    result = judge([choice(0.9, id="\ud83d", model="\ud83d") | {"expected": "\ud83d"}])
+    assert json_of(result)["top_bin_errors"] == ["\\ud83d"]
+
+
+def test_verbosity_and_width(pytester):
+    gates = {"ece": {"max": 0.05}, "ordering": {"max": 0.05}, "automation_gap": {"max": 0.1}}
+    write_contract(
+        pytester.path, inverted(), gates=gates, automation={"threshold": 0.9}, baseline="demo.jsonl"
+    )
+    quiet, normal, verbose = (
+        pytester.runpytest(FLAG, "--no-header", *level).outlines for level in (["-q"], [], ["-v"])
+    )
+    assert len(quiet) < len(normal) < len(verbose)
+    assert not any("observed" in line for line in quiet)
+    assert any("c059" in line for line in verbose)
+    # A failure's first line stays whole, for the tools that quote it.
+    assert all(len(line) <= 80 or line.startswith(tuple(gates)) for line in normal)
+
+
+@pytest.mark.parametrize("spread", [[], ["-n2"]])
+def test_colour_follows_pytest(pytester, spread):
+    write_contract(pytester.path, inverted())
+    assert "\x1b[31mece: ECE is" in pytester.runpytest(FLAG, "--color=yes", *spread).stdout.str()
+    assert "\x1b" not in pytester.runpytest(FLAG, "--color=no").stdout.str()
+
+
+@pytest.mark.parametrize("verbosity", ["-q", "-v"])
+def test_users_text_stays_text(pytester, monkeypatch, verbosity):
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    rows = [choice(0.99, id=text, model=text, tier=text) | {"expected": text} for text in HOSTILE]
+    rows += [failed(error=text) for text in HOSTILE] + block(0.99, 30, 20, tier=HOSTILE[1])
+    write_contract(
+        pytester.path, rows, slices={"tier": {"field": "tier", "gates": {"ece": {"max": 0}}}}
+    )
+    result = pytester.runpytest(FLAG, verbosity, "--junitxml=junit.xml")
+    junit = "\n".join(
+        each.text for each in ElementTree.parse(pytester.path / "junit.xml").iter("failure")
+    )
+    for text in (result.stdout.str(), junit):
+        assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]|##\[", text)
+        assert "\\x1b[2Jcleared" in text
+    commands = [line for line in result.outlines if line.lstrip().startswith("::")]
+    assert len(commands) == 4
+    assert all(line.startswith("::error file=demo.jev.yaml,line=") for line in commands)
+
+
+@pytest.mark.parametrize("spread", [[], ["-n2"]])
+def test_github_gets_a_summary_and_an_annotation_on_the_gates_line(pytester, monkeypatch, spread):
+    summary = pytester.path / "summary.md"
+    summary.write_text("earlier step\n")
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary))
+    monkeypatch.setenv("GITHUB_WORKSPACE", str(pytester.path.parent))
+    contract = write_contract(pytester.path, inverted(), gates={"accuracy": {"min": 0.9}})
+    line = contract.read_text().splitlines().index("  accuracy:") + 1
+    [annotation] = [
+        each for each in pytester.runpytest(FLAG, *spread).outlines if each.startswith("::")
+    ]
+    assert annotation.startswith(f"::error file={pytester.path.name}/demo.jev.yaml,line={line},")
+    assert "accuracy is 68.3%25" in annotation
+    assert summary.read_text().startswith("earlier step\n")
+    assert summary.read_text().count("1 of 5 checks failed") == 1
+
+
+def test_a_green_pull_request_still_shows_what_it_weakened(pytester, monkeypatch):
+    write_contract(pytester.path, calibrated())
+    removed = write_contract(pytester.path, calibrated(), stem="second")
+    commit()
+    removed.unlink()
+    write_contract(pytester.path, gates={"ece": {"max": 0.5}})
+    monkeypatch.setenv("GITHUB_ACTIONS", "true")
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", "summary.md")
+    result = pytester.runpytest("--jev-calibration-baseline=main")
+    assert result.ret == pytest.ExitCode.OK
+    result.stdout.fnmatch_lines(
+        [
+            "::warning file=second.jev.yaml*Removed*",
+            "::warning file=demo.jev.yaml*ece was loosened*",
+        ]
+    )
+    assert "second.jev.yaml" in (pytester.path / "summary.md").read_text()
+
+
+def test_the_step_summary_stays_within_githubs_limit(tmp_path, monkeypatch):
+    from jev_calibration.reports.github import add_to_step_summary
+
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(tmp_path / "summary.md"))
+    add_to_step_summary(["x" * 59_000] * 20)
+    text = (tmp_path / "summary.md").read_text()
+    assert len(text) < 2**20
+    assert text.endswith("4 more contracts did not fit in this summary.\n")
