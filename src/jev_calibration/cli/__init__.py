@@ -1,1 +1,1 @@
-"""The `jev-calibration` command. Each subcommand is a module with a `run` function."""
+"""The `jev-calibration` command. Each subcommand has `add_arguments` and `run`."""

@@ -1,12 +1,17 @@
 """`jev-calibration freeze`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from jev_calibration.api import load_contract
 from jev_calibration.cli.console import say
 from jev_calibration.discovery import is_contract
 from jev_calibration.errors import CalibrationError
 from jev_calibration.history.freezing import freeze
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("contract", metavar="CONTRACT", type=Path, nargs="+")
 
 
 def run(options: Namespace) -> int:

@@ -1,7 +1,7 @@
 """`jev-calibration schema`."""
 
 import json
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 
 from jev_calibration.contract.schema import contract_schema
 from jev_calibration.metrics.registry import registry
@@ -9,6 +9,10 @@ from jev_calibration.metrics.registry import registry
 
 def schema_text() -> str:
     return json.dumps(contract_schema(registry()), indent=2) + "\n"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """It takes none."""
 
 
 def run(options: Namespace) -> int:

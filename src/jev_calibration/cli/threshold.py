@@ -1,6 +1,7 @@
 """`jev-calibration threshold`."""
 
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -21,6 +22,14 @@ from jev_calibration.stats.bounds import ALPHA
 from jev_calibration.stats.tally import Tally
 from jev_calibration.stats.threshold import fewest_cases, lowest_threshold
 from jev_calibration.text import counted
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("contract", metavar="CONTRACT", type=Path)
+    parser.add_argument(
+        "--max-error", type=_rate, default=0.05, metavar="RATE", help="default: 0.05"
+    )
+    parser.add_argument("--split", default="dev", help="any split but the gated one (default: dev)")
 
 
 def run(options: Namespace) -> int:
@@ -55,6 +64,10 @@ def run(options: Namespace) -> int:
             f"at most {figure(found.error_bound, 'percent', options.max_error)}",
         )
     return 0 if certified else 1
+
+
+def _rate(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
 
 
 def _tuning_sample(contract: Contract, split: str) -> Sample:

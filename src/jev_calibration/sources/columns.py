@@ -22,6 +22,7 @@ MISSING = -1
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
 _BODY = re.compile(r"""\{\s*\\*["'].*""", re.DOTALL)
+_PERCENT_ADVICE = " Write 85 percent as 0.85 or 85%, or set `scale: 100` under `run`."
 _NOTHING = {"false", "no", "n", "0", "0.0", "none", "null", "nan"}
 
 
@@ -128,23 +129,29 @@ def joined(parts: list[Any], dtype: Any) -> Any:
     return whole
 
 
-def scores(values: Column | None, name: str, excused: Flags) -> Ints:
-    """Scores in billionths, or MISSING. Anything else is a fault, except in an excused row."""
+def scores(values: Column | None, name: str, excused: Flags, scale: float = 1) -> Ints:
+    """Scores out of `scale`, in billionths, or MISSING.
+
+    Anything else is a fault, except in an excused row.
+    """
     if values is None:
         return np.broadcast_to(np.int32(MISSING), len(excused))
-    scaled: Floats = np.rint(_floats(values).clip(-1, 2) * ONE)
+    scaled: Floats = np.rint((numbers(values) / scale).clip(-1, 2) * ONE)
     odd = np.flatnonzero(~((scaled >= 0) & (scaled <= ONE)))
     for row in odd[~excused[odd]].tolist():
         value = values[row]
         if value is not None and value != "":
             shown = quoted(value, 30) if isinstance(value, str | Real) else "not a single value"
-            advice = " Write 85 percent as 0.85 or 85%." if 1 < _number(value) <= 100 else ""
-            raise RowError(row, f"{name} is {shown}; it must be a number from 0 to 1.{advice}")
+            advice = _PERCENT_ADVICE if scale < _number(value) <= 100 else ""
+            raise RowError(
+                row, f"{name} is {shown}; it must be a number from 0 to {scale:g}.{advice}"
+            )
     scaled[odd] = MISSING
     return scaled.astype(np.int32)
 
 
-def _floats(values: Column) -> Floats:
+def numbers(values: Column) -> Floats:
+    """NaN where there is no number."""
     kinds = set(map(type, values))
     try:
         if kinds <= {float, int, NoneType}:

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from jev_calibration.cli.console import say
@@ -17,6 +17,29 @@ from jev_calibration.metrics.registry import registry
 from jev_calibration.metrics.sample import Sample
 from jev_calibration.paths import Folder
 from jev_calibration.text import counted
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("run", metavar="RUN", help="a file, or a quoted glob of shards")
+    parser.add_argument("--labels", metavar="FILE", help="gold labels that are kept apart")
+    parser.add_argument("--rows", metavar="PATH", help="where the cases are in a JSON document")
+    parser.add_argument(
+        "--question", metavar="NAME", help="which question, if the rows answer several"
+    )
+    parser.add_argument(
+        "--type", choices=("choice", "score", "noul"), help="the question's primitive"
+    )
+    parser.add_argument(
+        "--field",
+        action="append",
+        default=[],
+        metavar="NAME=PATH",
+        help="settle a field, such as expected=gold or labels.id=ticket (repeatable)",
+    )
+    parser.add_argument(
+        "--where", action="append", default=[], metavar="PATH=VALUE", help="keep only these rows"
+    )
+    parser.add_argument("--split", help="the split to gate, if none is called heldout")
 
 
 def run(options: Namespace) -> int:

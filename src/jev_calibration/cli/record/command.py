@@ -1,7 +1,8 @@
 """`jev-calibration record`."""
 
 import sys
-from argparse import Namespace
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from jev_calibration.api import load_contract
 from jev_calibration.cli.console import say
@@ -12,6 +13,21 @@ from jev_calibration.text import counted
 
 # The SDK keeps this many connections, and a call that waits for one would time out.
 _MOST_CALLS = 100
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("contract", metavar="CONTRACT", type=Path)
+    parser.add_argument(
+        "--concurrency", type=int, default=8, metavar="N", help="calls at a time (default: 8)"
+    )
+    parser.add_argument(
+        "--timeout", type=float, default=30, metavar="SECONDS", help="for a call (default: 30)"
+    )
+    parser.add_argument(
+        "--model",
+        metavar="NAME",
+        help="the name to request, if a gateway takes another than the contract's `model`",
+    )
 
 
 def run(options: Namespace) -> int:
