@@ -18,6 +18,14 @@ class File(Struct, frozen=True):
     def suffix(self) -> str:
         return (self.path.with_suffix("") if self.compressed else self.path).suffix.lower()
 
+    def stamp(self) -> tuple[int, int, int] | None:
+        """A value that changes when the file does. None if the file is gone."""
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
 
 class Folder(Struct, frozen=True):
     """Where a contract's paths start, and how to name them without an absolute path."""

@@ -9,6 +9,7 @@ from datetime import date
 _UNPRINTABLE = re.compile(
     r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
+_ABSENT = {"", "na", "nan", "null", "none", "\\n", "n/a", "#n/a", "<na>", "nat"}
 _WORKFLOW_COMMAND = re.compile(r"^(\s*:)(?=:)|(##)(?=\[)")
 
 
@@ -41,6 +42,15 @@ def as_text(value: object) -> str | None:
 def fold(text: str) -> str:
     """What is left of a label without its case, padding and Unicode form."""
     return unicodedata.normalize("NFKC", text).casefold().strip()
+
+
+def is_absent(text: str) -> bool:
+    """Whether this is how R, pandas, a database or a spreadsheet writes that there is no value."""
+    return fold(text) in _ABSENT
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and is_absent(value))
 
 
 def printable(text: str) -> str:

@@ -56,7 +56,7 @@ def test_a_distribution_spread_over_columns():
         ("run.csv", CLEAN.replace("0.5", "50"), "run.csv:3: case 'T-2': confidence is '50'.*85%"),
         (
             "run.csv",
-            "Title\n" + CLEAN.replace("T-1", '"T\n1"').replace("0.5", "#N/A"),
+            "Title\n" + CLEAN.replace("T-1", '"T\n1"').replace("0.5", "#REF!"),
             "run.csv:5: case 'T-2'",
         ),
         ("run.csv", CLEAN.replace("T-1", '"T-1'), "Close each quote"),

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from itertools import repeat
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, repeat
 from typing import Any
 
 import msgspec
 
 from jev_calibration.arrays import Ints
 from jev_calibration.errors import listing
+from jev_calibration.text import is_blank
 
 Keys = tuple[str, ...]
 Column = list[Any]
@@ -26,8 +28,14 @@ VALUE = "$value"
 
 POSITION = "$position"
 
-# The keys inside these are data, not names of fields.
-_OPAQUE = {"probabilities", "legend", "criteria", "state"}
+STAR = "*"
+"""In the last key of a distribution's path, the name of the option: `p_*`."""
+
+OPAQUE = {"probabilities", "legend", "criteria", "state"}
+"""The keys inside these are data, not names of fields."""
+
+# A path then has a few readings, not one for every subset of its dots.
+_MOST_DOTTED_KEYS = 2
 _PLAIN_NUMBER = re.compile(rb"\s*([0-9.eE+-]+)")
 
 
@@ -67,7 +75,24 @@ class Batch:
 
         `sparingly` says that only one of each row's will be looked at.
         """
-        return self.column(keys)
+        spread = self.spread(keys)
+        if not spread:
+            return self.column(keys)
+        rows = [
+            None if all(map(is_blank, cells)) else dict(zip(spread, cells, strict=True))
+            for cells in zip(*spread.values(), strict=True)
+        ]
+        return rows if any(rows) else None
+
+    def spread(self, keys: Keys) -> dict[str, Column]:
+        """The column of each option, if the distribution at `keys` is not in one column."""
+        parents = self.column(keys[:-1]) if STAR in keys[-1] else None
+        objects = [parent for parent in unpacked(parents or []) if type(parent) is dict]
+        matches = starred(keys[-1], map(str, dict.fromkeys(chain.from_iterable(objects))))
+        return {
+            option: self.column((*keys[:-1], key)) or [None] * len(self)
+            for option, key in matches.items()
+        }
 
     def names(self) -> list[str]:
         """The dotted names of the fields that these rows have."""
@@ -78,8 +103,11 @@ class Batch:
 
     def has(self, paths: Iterable[str]) -> bool:
         """Whether some row has one of these fields, even if only as null."""
+        paths, names = list(paths), self.names()
         starts = tuple(f"{self._spelling(path)}." for path in paths)
-        return any(f"{self._spelling(name)}.".startswith(starts) for name in self.names())
+        if any(f"{self._spelling(name)}.".startswith(starts) for name in names):
+            return True
+        return any(self.spread(keys) for path in paths if STAR in path for keys in spellings(path))
 
     def _spelling(self, name: str) -> str:
         return name
@@ -127,7 +155,7 @@ class Rows(Batch):
             self.distributions.add(keys)
         if sparingly and keys in self._wide:
             return [raw and Undecoded.of(bytes(raw)) for raw in self._get(keys) or ()] or None
-        return self.column(keys)
+        return super().distribution(keys)
 
     def _fetch(self, keys: Keys) -> Column | None:
         if keys[:-1] not in self._getters:
@@ -165,11 +193,34 @@ class Undecoded:
         return parse_json(self._text).items()
 
 
+def spellings(path: str) -> list[Keys]:
+    """The ways to read a dotted path, since a dot may part two keys or stand inside one."""
+    return list(_groupings(tuple(path.split(".")), _MOST_DOTTED_KEYS))
+
+
+def _groupings(words: Keys, dotted: int) -> Iterator[Keys]:
+    if not words or not dotted:
+        yield words
+        return
+    for size in range(1, len(words) + 1):
+        for rest in _groupings(words[size:], dotted - (size > 1)):
+            yield (".".join(words[:size]), *rest)
+
+
+def starred(pattern: str, names: Iterable[str]) -> dict[str, str]:
+    """The names that fit a pattern with a star, each under the text that the star stands for."""
+    start, _, end = map(re.escape, pattern.partition(STAR))
+    fits = re.compile(f"{start}(.+){end}", re.IGNORECASE | re.DOTALL).fullmatch
+    return {found[1]: found[0] for found in map(fits, names) if found}
+
+
 def coalesce(columns: Iterable[Column | None]) -> Column | None:
     merged: Column = []
     for values in filter(None, columns):
-        pairs = zip(merged, values, strict=True)
-        merged = [new if old is None else old for old, new in pairs] if merged else values
+        if not merged:
+            merged = values
+        elif values is not merged:
+            merged = [new if old is None else old for old, new in zip(merged, values, strict=True)]
     return merged or None
 
 
@@ -232,9 +283,12 @@ def _lone(row: int, parent: dict[str, Any]) -> Any:
     return next(iter(parent.values()), None)
 
 
-def _collect_names(value: Any, prefix: str, found: dict[str, None]) -> None:
+def _collect_names(value: Any, prefix: str, found: dict[str, None], depth: int = 0) -> None:
+    if type(value) is str and value.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            value = parse_json(value)
     for key, inner in value.items() if isinstance(value, dict) else ():
         name = f"{prefix}{key}"
         found[name] = None
-        if isinstance(inner, dict) and key not in _OPAQUE and name.count(".") < 6:
-            _collect_names(inner, f"{name}.", found)
+        if isinstance(inner, dict | str) and key not in OPAQUE and depth < 6:
+            _collect_names(inner, f"{name}.", found, depth + 1)

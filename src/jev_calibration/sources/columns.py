@@ -16,14 +16,14 @@ from msgspec import Struct
 from jev_calibration.arrays import ONE, Flags, Floats, Ints
 from jev_calibration.errors import quoted
 from jev_calibration.sources.batch import Column, RowError
-from jev_calibration.text import as_text, fold
+from jev_calibration.text import as_text, fold, is_absent, is_blank
 
 MISSING = -1
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
 _BODY = re.compile(r"""\{\s*\\*["'].*""", re.DOTALL)
 _PERCENT_ADVICE = " Write 85 percent as 0.85 or 85%, or set `scale: 100` under `run`."
-_NOTHING = {"false", "no", "n", "0", "0.0", "none", "null", "nan"}
+_NOTHING = {"false", "no", "n", "0", "0.0"}
 
 
 class Category(Struct, frozen=True):
@@ -140,7 +140,7 @@ def scores(values: Column | None, name: str, excused: Flags, scale: float = 1) -
     odd = np.flatnonzero(~((scaled >= 0) & (scaled <= ONE)))
     for row in odd[~excused[odd]].tolist():
         value = values[row]
-        if value is not None and value != "":
+        if not is_blank(value):
             shown = quoted(value, 30) if isinstance(value, str | Real) else "not a single value"
             advice = _PERCENT_ADVICE if scale < _number(value) <= 100 else ""
             raise RowError(
@@ -189,7 +189,7 @@ def flag_text(value: object) -> str | None:
     if isinstance(value, dict):
         value = value.get("message") or value.get("type") or any(value.values())
     text = as_text(value)
-    if text is None or fold(text) in _NOTHING:
+    if text is None or is_absent(text) or fold(text) in _NOTHING:
         return None
     # A server's response body may echo the state.
     return _BODY.sub("...", text, count=1)[:200]

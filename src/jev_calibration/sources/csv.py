@@ -14,6 +14,7 @@ from jev_calibration.errors import RunError, quoted
 from jev_calibration.paths import File
 from jev_calibration.sources.batch import Batch, Column, Keys
 from jev_calibration.sources.files import line_blocks
+from jev_calibration.sources.table import Header, Table, column_names
 from jev_calibration.text import fold
 
 _DELIMITERS = ",;\t|"
@@ -21,42 +22,13 @@ _HEADER_WITHIN = 50
 _ROWS_PER_BATCH = 2048
 
 
-class CsvRows(Batch):
-    """Columns are named without regard to case or padding, and `a.b` may be one column's name."""
-
-    def __init__(self, header: list[str], rows: list[list[str]], lines: Ints) -> None:
-        super().__init__(lines)
-        self._header = [name.strip() for name in header]
-        self._places = {fold(name): place for place, name in enumerate(header)}
+class CsvRows(Table):
+    def __init__(self, header: Header, rows: list[list[str]], lines: Ints) -> None:
+        super().__init__(header, lines)
         self._rows = rows
 
-    def names(self) -> list[str]:
-        return [name for name in self._header if name]
-
     def only(self, rows: Sequence[int]) -> "CsvRows":
-        return CsvRows(self._header, [self._rows[row] for row in rows], self.lines[rows])
-
-    def _spelling(self, name: str) -> str:
-        return fold(name)
-
-    def _fetch(self, keys: Keys) -> Column | None:
-        name = fold(".".join(keys))
-        if name in self._places:
-            return self._cells(self._places[name])
-        return self._within(keys) if len(keys) > 1 else None
-
-    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
-        prefix = f"{fold('.'.join(keys))}."
-        spread = {
-            self._header[place].split(".", prefix.count("."))[-1]: self._cells(place)
-            for name, place in self._places.items()
-            if name.startswith(prefix)
-        }
-        if not spread:
-            return self.column(keys)
-        return [
-            dict(zip(spread, cells, strict=True)) for cells in zip(*spread.values(), strict=True)
-        ]
+        return CsvRows(self.header, [self._rows[row] for row in rows], self.lines[rows])
 
     def _cells(self, place: int) -> Column:
         cells = list(map(str.strip, map(itemgetter(place), self._rows)))
@@ -68,7 +40,7 @@ def read_csv(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
         io.StringIO(block.decode(), newline="") for _, _, block in line_blocks(file)
     )
     opening = list(islice(texts, _HEADER_WITHIN))
-    names = {fold(".".join(keys[:depth])) for keys in wanted for depth in range(1, len(keys) + 1)}
+    names = column_names(wanted)
     delimiter, skipped = _find_header(opening, names)
     reader = csv.reader(
         chain(opening[skipped:], texts), delimiter=delimiter, skipinitialspace=True, strict=True
@@ -78,6 +50,7 @@ def read_csv(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
     try:
         header = next(reader, [])
         _check_unique(header, names, file, skipped + 1)
+        named = Header(header)
         while True:
             done = reader.line_num
             rows = list(islice(reader, _ROWS_PER_BATCH))
@@ -90,7 +63,7 @@ def read_csv(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
                 map(str.strip, map(itemgetter(0), rows))
             ):
                 rows, lines = _whole_rows(rows, lines, len(header), file)
-            yield CsvRows(header, rows, lines)
+            yield CsvRows(named, rows, lines)
     except csv.Error as error:
         problem = f"the table breaks here ({error}). Close each quote, and double those inside one."
         raise RunError(problem, file.name, skipped + reader.line_num) from None

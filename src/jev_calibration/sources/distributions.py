@@ -8,7 +8,7 @@ from msgspec import Struct
 from jev_calibration.arrays import Flags, Floats, Ints
 from jev_calibration.sources.batch import Batch, Column, Keys, RowError, by_position, unpacked
 from jev_calibration.sources.columns import CategoryBuilder, numbers
-from jev_calibration.text import as_text
+from jev_calibration.text import as_text, is_absent, is_blank
 
 
 class Distributions(Struct, frozen=True):
@@ -43,7 +43,7 @@ def tabulate(values: Column) -> Distributions:
     cells = list(chain.from_iterable(map(dict.values, filled)))
     shares = numbers(cells)
     for cell in np.flatnonzero(np.isnan(shares)).tolist():
-        if cells[cell] is not None and cells[cell] != "":
+        if not is_blank(cells[cell]):
             shares[cell] = np.inf
     listed = np.arange(max(sizes.max(), 1)) < sizes[:, None]
     option, value = np.zeros(listed.shape, np.int32), np.full(listed.shape, np.nan)
@@ -56,7 +56,7 @@ def _as_dict(row: int, value: object) -> dict[str, object] | None:
         return by_position(value)
     if isinstance(value, dict):
         return value
-    if as_text(value) is None:
+    if is_absent(as_text(value) or ""):
         return None
     problem = "probabilities must be an object with a number for each option."
     raise RowError(row, f"{problem} Map a single number as `probability`.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,11 +11,13 @@ from msgspec import Struct
 
 from jev_calibration.errors import RunError, listing, needing_extra, quoted
 from jev_calibration.paths import File
-from jev_calibration.sources.batch import Batch, Keys, RowError, Rows
+from jev_calibration.sources.batch import Batch, Keys, RowError
+from jev_calibration.sources.batch import spellings as spellings
 from jev_calibration.sources.columns import CategoryBuilder
 from jev_calibration.sources.csv import read_csv
 from jev_calibration.sources.json_document import read_json_document
 from jev_calibration.sources.json_lines import read_json_lines
+from jev_calibration.sources.objects import as_dicts, read_objects
 from jev_calibration.text import as_text, fold
 
 RowReader = Callable[[Path], Iterable[Mapping[str, Any]]]
@@ -24,11 +26,6 @@ RowReader = Callable[[Path], Iterable[Mapping[str, Any]]]
 _LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 SUFFIXES = (*_LINE_SUFFIXES, ".json", *_TABLE_SUFFIXES, ".parquet")
-
-
-def spellings(path: str) -> list[Keys]:
-    """A dotted path leads through nested objects, or is itself one key of a flattened row."""
-    return list(dict.fromkeys([tuple(path.split(".")), (path,)]))
 
 
 class RowSource(Struct):
@@ -40,11 +37,27 @@ class RowSource(Struct):
     where: Mapping[str, str | list[str] | None] = {}
     readers: Mapping[str, RowReader] = {}
     dropped: int = 0
+    held: Callable[[], Iterator[Batch]] | None = None
+    """Reads rows that are in memory, in place of the files."""
 
     @classmethod
-    def in_memory(cls, name: str, rows: Sequence[Mapping[str, Any]]) -> "RowSource":
-        """A row's number stands in for its line."""
-        return cls(name, [File(Path(), name)], readers={"": lambda _: rows})
+    def in_memory(cls, name: str, rows: object) -> "RowSource":
+        """A list of dicts or a data frame. A row's number stands in for its line."""
+        held = None
+        if not isinstance(rows, list | tuple):
+            from jev_calibration.sources.frames import frame_reader
+
+            held = frame_reader(rows, name)
+        if held is None:
+            if not isinstance(rows, Iterable) or isinstance(rows, str | bytes | Mapping):
+                problem = f"rows of type {type(rows).__name__} cannot be read."
+                raise RunError(f"{problem} Give a list of dicts or a data frame.", name)
+            held = partial(read_objects, as_dicts(list(rows), name), name)
+        return cls(name, [File(Path(), name)], held=held)
+
+    def stamps(self) -> tuple[tuple[int, int, int] | None, ...]:
+        """A value that changes when one of the files does."""
+        return () if self.held else tuple(file.stamp() for file in self.files)
 
     def batches(
         self, wanted: Sequence[Keys], *, whole: bool = False
@@ -90,8 +103,10 @@ class RowSource(Struct):
         raise RunError(problem, self.name)
 
     def _read(self, file: File, wanted: Sequence[Keys], whole: bool) -> Iterator[Batch]:
+        if self.held:
+            return self.held()
         if reader := self.readers.get(file.suffix):
-            return _in_batches(reader(file.path))
+            return read_objects(reader(file.path), file.name)
         if self.rows and file.suffix != ".json":
             raise RunError(
                 "`rows` is for a .json document, which this is not. Remove it.", file.name
@@ -133,10 +148,3 @@ class _Filter:
             code for code in present if (fold(names[code]) if code >= 0 else "") in self.accepted
         ]
         return np.isin(codes, passing)
-
-
-def _in_batches(rows: Iterable[Mapping[str, Any]]) -> Iterator[Batch]:
-    remaining, done = iter(rows), 0
-    while chunk := [dict(row) for row in islice(remaining, 2048)]:
-        yield Rows(chunk, np.arange(done + 1, done + 1 + len(chunk)))
-        done += len(chunk)

@@ -15,7 +15,7 @@ from typing import Any, Literal
 import msgspec
 
 from jev_calibration.arrays import Ints
-from jev_calibration.sources.batch import LONE, Column, Getter, Keys, RowError, Rows
+from jev_calibration.sources.batch import LONE, STAR, Column, Getter, Keys, RowError, Rows
 
 # Decode a field as a Literal until it has over 256 values or has forced four rebuilds.
 _MOST_LABELS = 256
@@ -111,7 +111,7 @@ class TypedDecoder:
 
     def _struct(self, keys: Keys) -> Any:
         names = {key: f"field{place}" for place, key in enumerate(self._children[keys])}
-        if any(not key.isprintable() or '"' in key or "\\" in key for key in names):
+        if any(not key.isprintable() or {'"', "\\", STAR} & set(key) for key in names):
             return dict[str, Any]
         seen = [key for key in names if (*keys, key) in self._seen]
         self._getters[keys] = {key: partial(_attributes, names[key]) for key in seen}
