@@ -12,6 +12,9 @@ CONTRACT_CHARACTERS = 4 * MIB
 ROW_BYTES = 16 * MIB
 DOCUMENT_BYTES = 1024 * MIB
 
+ENCODING_BYTES = 32 * MIB
+"""How much of the start of a CSV or TSV file decides its encoding."""
+
 GZIP_EXPANSION = 400
 GZIP_FREE_BYTES = 8 * MIB
 """Expansion is only judged past this size, since a small file harms nobody."""
@@ -19,4 +22,6 @@ GZIP_FREE_BYTES = 8 * MIB
 BINS = 100
 SLICE_VALUES = 1000
 OPTIONS = 255
+TABLE_COLUMNS = 1000
+"""Of a JSON document that is written column by column."""
 PATH_DEPTH = 16

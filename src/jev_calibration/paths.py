@@ -9,6 +9,8 @@ from msgspec import Struct
 class File(Struct, frozen=True):
     path: Path
     name: str
+    partitions: tuple[tuple[str, str], ...] = ()
+    """The fields that folders like `split=dev` give to the rows of a Parquet file."""
 
     @property
     def compressed(self) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 
 from jev_calibration.arrays import Ints
 from jev_calibration.errors import listing
+from jev_calibration.sources.literals import literal_as_json
 from jev_calibration.text import is_blank
 
 Keys = tuple[str, ...]
@@ -247,7 +248,7 @@ def by_position(values: list[Any]) -> dict[str, Any]:
 
 
 def unpacked(values: Column) -> Column:
-    """Decode the JSON that a table holds as text in a cell."""
+    """Decode the JSON, or the Python dict or list, that a table holds as text in a cell."""
     if str not in set(map(type, values)):
         return values
     return [
@@ -257,10 +258,12 @@ def unpacked(values: Column) -> Column:
 
 
 def _unpack(row: int, text: str) -> Any:
-    try:
+    with suppress(ValueError, RecursionError):
         return parse_json(text)
+    try:
+        return parse_json(literal_as_json(text))
     except (ValueError, RecursionError):
-        problem = "a cell starts like JSON but is not valid JSON. Write it with double quotes."
+        problem = "a cell starts like JSON but is not valid JSON. Write it whole, as JSON."
         raise RowError(row, problem) from None
 
 

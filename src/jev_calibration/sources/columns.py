@@ -23,6 +23,11 @@ MISSING = -1
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
 _BODY = re.compile(r"""\{\s*\\*["'].*""", re.DOTALL)
 _PERCENT_ADVICE = " Write 85 percent as 0.85 or 85%, or set `scale: 100` under `run`."
+_DAY = r"(?:0[1-9]|1[0-2])[0-3]\d"
+_COMPACT_TIME = re.compile(rf"(20\d\d{_DAY})(\d{{4}}|\d{{6}})(?:(?<=\d{{14}})\.?\d{{3}})?")
+# 2026011512 is an hour in January 2026, and as Unix time a moment in 2034.
+_COMPACT_HOUR = re.compile(rf"20[0-2]\d{_DAY}[0-2]\d")
+_YEAR_2100 = 4_102_444_800
 _NOTHING = {"false", "no", "n", "0", "0.0"}
 
 
@@ -211,10 +216,14 @@ def window_text(window: str) -> Callable[[object], str | None]:
 
 def _moment(text: str) -> datetime:
     try:
+        if compact := _COMPACT_TIME.fullmatch(text):
+            return datetime.fromisoformat(f"{compact[1]}T{compact[2]}")
         if text.replace(".", "", 1).isdecimal() and (seconds := float(text)) >= 1e8:
             while 1e11 <= seconds < 1e20:
                 seconds /= 1000
-            return datetime.fromtimestamp(seconds, UTC)
+            if seconds < _YEAR_2100 and not _COMPACT_HOUR.fullmatch(text):
+                return datetime.fromtimestamp(seconds, UTC)
+            raise ValueError
         moment = datetime.fromisoformat(text.replace("/", "-", 2).removesuffix(" UTC"))
         return moment.astimezone(UTC) if moment.tzinfo else moment
     except (ValueError, OverflowError, OSError):

@@ -2,114 +2,142 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
-from operator import itemgetter
 
 import numpy as np
 
 from jev_calibration import limits
-from jev_calibration.arrays import Ints
-from jev_calibration.errors import RunError, quoted
+from jev_calibration.errors import RunError
 from jev_calibration.paths import File
-from jev_calibration.sources.batch import Batch, Column, Keys
-from jev_calibration.sources.files import line_blocks
-from jev_calibration.sources.table import Header, Table, column_names
-from jev_calibration.text import fold
+from jev_calibration.sources.batch import Batch, Keys
+from jev_calibration.sources.files import text_blocks
+from jev_calibration.sources.grid import HEADER_WITHIN, Grid, header_fit, read_header
+from jev_calibration.sources.table import column_names
 
 _DELIMITERS = ",;\t|"
-_HEADER_WITHIN = 50
-_ROWS_PER_BATCH = 2048
-
-
-class CsvRows(Table):
-    def __init__(self, header: Header, rows: list[list[str]], lines: Ints) -> None:
-        super().__init__(header, lines)
-        self._rows = rows
-
-    def only(self, rows: Sequence[int]) -> "CsvRows":
-        return CsvRows(self.header, [self._rows[row] for row in rows], self.lines[rows])
-
-    def _cells(self, place: int) -> Column:
-        cells = list(map(str.strip, map(itemgetter(place), self._rows)))
-        return cells if all(cells) else [cell or None for cell in cells]
+_ID_OR_NUMBER = re.compile(r"\s*[^\s\d]*\d\S*\s*")
 
 
 def read_csv(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
-    texts = chain.from_iterable(
-        io.StringIO(block.decode(), newline="") for _, _, block in line_blocks(file)
-    )
-    opening = list(islice(texts, _HEADER_WITHIN))
-    names = column_names(wanted)
-    delimiter, skipped = _find_header(opening, names)
-    reader = csv.reader(
-        chain(opening[skipped:], texts), delimiter=delimiter, skipinitialspace=True, strict=True
-    )
     # The csv module keeps this limit for the whole process, so it is only ever raised.
     csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_BYTES))
-    try:
-        header = next(reader, [])
-        _check_unique(header, names, file, skipped + 1)
-        named = Header(header)
-        while True:
-            done = reader.line_num
-            rows = list(islice(reader, _ROWS_PER_BATCH))
-            if not rows:
-                return
-            if not any(rows):
+    return _Reader(file, column_names(wanted)).batches()
+
+
+class _Reader:
+    def __init__(self, file: File, known: set[str]) -> None:
+        self.file = file
+        self.blocks = text_blocks(file)
+        self.lines: list[str] = []
+        """The lines in hand. The first of them is line `first_line` of the file."""
+        self.first_line = 1
+        self.delimiter, above = self._find_header(known)
+        self.width = 0
+        _, after, cells = next(self._records(above), (0, 0, []))
+        self.width = len(cells)
+        self.header = read_header(cells, known, file, above + 1)
+        self.blocks = chain(["".join(self.lines[after:])], self.blocks)
+        self.first_line += after
+
+    def batches(self) -> Iterator[Batch]:
+        while (block := next(self.blocks, None)) is not None:
+            if block.strip("\r\n"):
+                yield self._split(block) or self._parse(block)
+            else:
+                self.first_line += block.count("\n") or len(block)
+
+    def _find_header(self, known: set[str]) -> tuple[str, int]:
+        opening = list(islice(self._lines_from(0), HEADER_WITHIN))
+        return max(
+            ((delimiter, row) for row in range(len(opening)) for delimiter in _DELIMITERS),
+            key=lambda choice: header_fit(opening[choice[1]].split(choice[0]), choice[1], known),
+            default=(",", 0),
+        )
+
+    def _split(self, block: str) -> Grid | None:
+        """Cut a block into cells at once, if it has no quotes and every line is a whole row."""
+        text = block.replace("\r\n", "\n") if "\r" in block else block
+        if '"' in text or "\r" in text or not text.endswith("\n"):
+            return None
+        # Each line end becomes a cell, which shows whether the rows line up.
+        cells = text.replace("\n", f"{self.delimiter}\n{self.delimiter}").split(self.delimiter)
+        cells.pop()
+        rows, stride = text.count("\n"), self.width + 1
+        if len(cells) != rows * stride or cells[self.width :: stride].count("\n") != rows:
+            return None
+        if not all(map(str.strip, cells[::stride])):
+            return None
+        self.first_line += rows
+        return Grid(self.header, cells, np.arange(self.first_line - rows, self.first_line))
+
+    def _parse(self, block: str) -> Grid:
+        self.lines = io.StringIO(block, newline="").readlines()
+        rows, starts = [], []
+        for start, _, cells in self._records(0):
+            if not (cells and cells[0].strip()) and not "".join(cells).strip():
                 continue
-            lines = skipped + done + 1 + _offsets(rows, reader.line_num - done)
-            if set(map(len, rows)) != {len(header)} or not all(
-                map(str.strip, map(itemgetter(0), rows))
-            ):
-                rows, lines = _whole_rows(rows, lines, len(header), file)
-            yield CsvRows(named, rows, lines)
-    except csv.Error as error:
-        problem = f"the table breaks here ({error}). Close each quote, and double those inside one."
-        raise RunError(problem, file.name, skipped + reader.line_num) from None
+            if len(cells) != self.width:
+                raise self._error(
+                    f"this row has {len(cells)} cells and the header has {self.width}. Give every "
+                    "row a cell for each column, and quote cells that hold the separator, such as "
+                    "a decimal comma.",
+                    start,
+                )
+            rows.append(cells)
+            starts.append(start)
+        grid = Grid.of(self.header, rows, self.first_line + np.array(starts, np.int64))
+        self.first_line += len(self.lines)
+        return grid
 
-
-def _find_header(opening: list[str], names: set[str]) -> tuple[str, int]:
-    """The delimiter and line that give the most known names; failing that, the most columns."""
-
-    def fit(candidate: tuple[str, int]) -> tuple[int, int]:
-        delimiter, line = candidate
-        cells = {fold(cell).strip('"').strip() for cell in opening[line].split(delimiter)} - {""}
-        known = len(cells & names)
-        return known, -line if known else len(cells)
-
-    candidates = [(mark, line) for line in range(len(opening)) for mark in _DELIMITERS]
-    return max(candidates, key=fit, default=(",", 0))
-
-
-def _check_unique(header: Iterable[str], names: set[str], file: File, line: int) -> None:
-    seen = set()
-    for name in map(fold, header):
-        if name in seen and name in names:
-            raise RunError(f"two columns are named {quoted(name)}. Rename one.", file.name, line)
-        seen.add(name)
-
-
-def _offsets(rows: list[list[str]], lines: int) -> Ints:
-    """How many lines after the first each row starts: a quoted cell may hold line breaks."""
-    if lines == len(rows):
-        return np.arange(lines)
-    texts = (",".join(row).replace("\r\n", "\n") for row in rows)
-    heights: Ints = np.array([1 + text.count("\n") + text.count("\r") for text in texts])
-    return np.concatenate([[0], np.cumsum(heights[:-1])])
-
-
-def _whole_rows(
-    rows: list[list[str]], lines: Ints, width: int, file: File
-) -> tuple[list[list[str]], Ints]:
-    kept = [place for place, row in enumerate(rows) if "".join(row).strip()]
-    for place in kept:
-        if len(rows[place]) != width:
-            raise RunError(
-                f"this row has {len(rows[place])} cells and the header has {width}. Give every "
-                "row a cell for each column, and quote cells that hold the separator, such as a "
-                "decimal comma.",
-                file.name,
-                int(lines[place]),
+    def _records(self, start: int) -> Iterator[tuple[int, int, list[str]]]:
+        """Each row's cells, after its span of the lines in hand."""
+        while start < len(self.lines):
+            reader = csv.reader(
+                self._lines_from(start),
+                delimiter=self.delimiter,
+                skipinitialspace=True,
+                strict=True,
             )
-    return [rows[place] for place in kept], lines[kept]
+            offset = start
+            try:
+                for cells in reader:
+                    end = offset + reader.line_num
+                    if end > start + 1 and self._are_rows(self.lines[start:end]):
+                        break
+                    yield start, end, cells
+                    if (start := end) == len(self.lines):
+                        return
+            except csv.Error as error:
+                # Many programs write TSV with no quoting, so there a quote may be only text.
+                if self.delimiter != "\t":
+                    remedy = "Close each quote, and double those inside one."
+                    raise self._error(f"the table breaks here ({error}). {remedy}", start) from None
+            yield start, start + 1, self.lines[start].split(self.delimiter)
+            start += 1
+
+    def _are_rows(self, lines: list[str]) -> bool:
+        """Whether lines that a pair of quotes would join are whole rows, with stray quotes."""
+        rows = [line.split(self.delimiter) for line in lines if line.strip()]
+        if any(len(row) != self.width for row in rows):
+            return False
+        # Lines of prose may happen to hold the right number of commas, so commas need more proof.
+        return (
+            self.delimiter == "\t"
+            or (len(rows) > 3 and self.width > 2)
+            or any(all(map(_ID_OR_NUMBER.fullmatch, cells)) for cells in zip(*rows, strict=True))
+        )
+
+    def _lines_from(self, place: int) -> Iterator[str]:
+        """A quoted cell may run on into the next block, whose lines are then taken in hand."""
+        while True:
+            while place < len(self.lines):
+                yield self.lines[place]
+                place += 1
+            if (block := next(self.blocks, None)) is None:
+                return
+            self.lines += io.StringIO(block, newline="")
+
+    def _error(self, problem: str, place: int) -> RunError:
+        return RunError(problem, self.file.name, self.first_line + place)

@@ -12,11 +12,13 @@ from typing import Any
 
 import numpy as np
 
+from jev_calibration import limits
 from jev_calibration.errors import RunError, listing, quoted
 from jev_calibration.paths import File
-from jev_calibration.sources.batch import KEY, VALUE, Batch, Keys, float_if_huge
+from jev_calibration.sources.batch import KEY, VALUE, Batch, Keys, Rows, by_position, float_if_huge
 from jev_calibration.sources.files import decoded, whole
-from jev_calibration.sources.json_lines import TOO_DEEP
+from jev_calibration.sources.json_lines import TOO_DEEP, json_fault
+from jev_calibration.sources.orients import table_rows
 from jev_calibration.sources.typed_json import TypedDecoder
 
 _ROWS_PER_BATCH = 1024
@@ -26,13 +28,17 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _SEPARATOR = re.compile(r"[ \t\r\n]*[,:\]}]?[ \t\r\n]*")
 
 
-def read_json_document(file: File, rows: str | None, wanted: Sequence[Keys]) -> Iterator[Batch]:
-    return _Walker(decoded(whole(file), file), file, TypedDecoder(wanted)).document(rows)
+def read_json_document(
+    file: File, rows: str | None, decoder: TypedDecoder, wanted: Sequence[Keys]
+) -> Iterator[Batch]:
+    known = {keys[0] for keys in wanted}
+    return _Walker(decoded(whole(file), file), file, decoder, known).document(rows)
 
 
 class _Walker:
-    def __init__(self, text: str, file: File, decoder: TypedDecoder) -> None:
+    def __init__(self, text: str, file: File, decoder: TypedDecoder, known: set[str]) -> None:
         self.decoder = decoder
+        self.known = known
         self.line, self.counted = 1, 0
         self.text = text
         self.file = file
@@ -50,14 +56,12 @@ class _Walker:
             self._skip()
             if self.at < len(self.text):
                 raise self._error(
-                    "more follows the document. If it has a row on each line, name it .jsonl."
+                    "more follows the document. Write one document, or one row on each line."
                 )
         except json.JSONDecodeError as error:
             self.at = error.pos
-            raise self._error(
-                f"this is not valid JSON ({error.msg}, column {error.colno}). Mend it, or record "
-                "it again."
-            ) from None
+            problem = f"this is not valid JSON ({json_fault(error)})."
+            raise self._error(f"{problem} Mend it, or record it again.") from None
         except RecursionError:
             raise self._error(TOO_DEEP) from None
         if not self.found:
@@ -71,7 +75,8 @@ class _Walker:
             if self.found:
                 raise self._error(f"{quoted(prefix[:-1])} is given twice. Keep one.")
             self.found = True
-            yield from self._rows()
+            line, table = self._line(), self._table()
+            yield from self._rows() if table is None else [Rows(table, np.full(len(table), line))]
         else:
             for key in self._members():
                 name = str(key)
@@ -80,6 +85,20 @@ class _Walker:
                     yield from self._descend(path[len(name) + 1 :] or None, f"{prefix}{name}.")
                 else:
                     self._value()
+
+    def _table(self) -> list[Any] | None:
+        """The rows of the object here, if it holds a table by columns. Otherwise nothing moves."""
+        start, members = self.at, {}
+        for key in self._members() if self.text[start] == "{" else ():
+            members[str(key)] = value = self._value()
+            is_row = isinstance(value, dict) and not self.known.isdisjoint(value)
+            if is_row or not isinstance(value, dict | list) or len(members) > limits.TABLE_COLUMNS:
+                break
+        else:
+            if members and (rows := table_rows(members, self.known)) is not None:
+                return rows
+        self.at = start
+        return None
 
     def _rows(self) -> Iterator[Batch]:
         members = self._members()
@@ -94,10 +113,12 @@ class _Walker:
     def _row(self, key: str | int) -> dict[str, Any]:
         line, row = self.line, self._value()
         if isinstance(key, int):
+            if isinstance(row, list):
+                return by_position(row)
             if not isinstance(row, dict):
                 raise RunError("each row must be a JSON object.", self.file.name, line)
             return row
-        if isinstance(row, list):
+        if isinstance(row, list) and any(isinstance(inner, dict | list) for inner in row):
             problem = f"{quoted(key)} holds a list. If those are the cases, set `rows` to its path."
             raise RunError(problem, self.file.name, line)
         return (row if isinstance(row, dict) else {VALUE: row}) | {KEY: key}

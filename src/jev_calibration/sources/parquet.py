@@ -15,6 +15,7 @@ from jev_calibration.sources.table import column_names
 from jev_calibration.text import fold
 
 _ROWS_PER_BATCH = 16_384
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def read_parquet(file: File, wanted: Sequence[Keys]) -> Iterator[Batch]:
@@ -27,8 +28,16 @@ def _record_batches(file: File, wanted: Sequence[Keys]) -> Iterator[Any]:
             pa.BufferReader(whole(file)) if file.compressed else file.path
         ) as table:
             columns = _needed(table.schema_arrow.names, wanted)
+            own = set(map(fold, table.schema_arrow.names))
+            partitions = {
+                name: None if value == _NO_PARTITION else value
+                for name, value in file.partitions
+                if fold(name) not in own
+            }
             for batch in table.iter_batches(_ROWS_PER_BATCH, columns=columns or None):
                 batch.validate(full=True)
+                for name, value in partitions.items():
+                    batch = batch.append_column(name, pa.repeat(value, len(batch)))
                 yield batch
     except (pa.ArrowException, OSError, UnicodeDecodeError):
         raise RunError("this is not a whole Parquet file. Write it again.", file.name) from None

@@ -15,9 +15,11 @@ from jev_calibration.sources.batch import Batch, Keys, RowError
 from jev_calibration.sources.batch import spellings as spellings
 from jev_calibration.sources.columns import CategoryBuilder
 from jev_calibration.sources.csv import read_csv
+from jev_calibration.sources.files import check_fetched
 from jev_calibration.sources.json_document import read_json_document
-from jev_calibration.sources.json_lines import read_json_lines
+from jev_calibration.sources.json_lines import holds_json_lines, read_json_lines
 from jev_calibration.sources.objects import as_dicts, read_objects
+from jev_calibration.sources.typed_json import TypedDecoder
 from jev_calibration.text import as_text, fold
 
 RowReader = Callable[[Path], Iterable[Mapping[str, Any]]]
@@ -25,11 +27,12 @@ RowReader = Callable[[Path], Iterable[Mapping[str, Any]]]
 
 _LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
 _TABLE_SUFFIXES = (".csv", ".tsv")
-SUFFIXES = (*_LINE_SUFFIXES, ".json", *_TABLE_SUFFIXES, ".parquet")
+_SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SUFFIXES = (*_LINE_SUFFIXES, ".json", *_TABLE_SUFFIXES, *_SHEET_SUFFIXES, ".parquet")
 
 
 class RowSource(Struct):
-    """Rows in files. `rows` is where they are in a JSON document, and `where` filters them."""
+    """Rows in files, filtered by `where`. `rows` is their path in a document, or their sheet."""
 
     name: str
     files: Sequence[File]
@@ -105,18 +108,24 @@ class RowSource(Struct):
     def _read(self, file: File, wanted: Sequence[Keys], whole: bool) -> Iterator[Batch]:
         if self.held:
             return self.held()
+        check_fetched(file)
         if reader := self.readers.get(file.suffix):
             return read_objects(reader(file.path), file.name)
-        if self.rows and file.suffix != ".json":
-            raise RunError(
-                "`rows` is for a .json document, which this is not. Remove it.", file.name
+        if self.rows and file.suffix not in (".json", *_SHEET_SUFFIXES):
+            problem = "`rows` is for a .json document or a spreadsheet, which this is not."
+            raise RunError(f"{problem} Remove it.", file.name)
+        if file.suffix == ".json" and (self.rows or not holds_json_lines(file)):
+            return read_json_document(
+                file, self.rows, TypedDecoder(() if whole else wanted), wanted
             )
-        if file.suffix in _LINE_SUFFIXES:
+        if file.suffix in (*_LINE_SUFFIXES, ".json"):
             return read_json_lines(file, () if whole else wanted)
-        if file.suffix == ".json":
-            return read_json_document(file, self.rows, () if whole else wanted)
         if file.suffix in _TABLE_SUFFIXES:
             return read_csv(file, wanted)
+        if file.suffix in _SHEET_SUFFIXES:
+            from jev_calibration.sources.sheets import read_sheet
+
+            return read_sheet(file, self.rows, wanted)
         if file.suffix == ".parquet":
             with needing_extra("parquet", "Parquet", file.name):
                 from jev_calibration.sources.parquet import read_parquet
