@@ -95,6 +95,10 @@ class Batch:
             for option, key in matches.items()
         }
 
+    def structs(self, keys: Keys) -> Column | None:
+        """The distributions at `keys`, if they were decoded as structs of floats."""
+        return None
+
     def names(self) -> list[str]:
         """The dotted names of the fields that these rows have."""
         raise NotImplementedError
@@ -130,7 +134,7 @@ class Rows(Batch):
         rows: Column,
         lines: Ints,
         getters: Mapping[Keys, Mapping[str, Getter]] | None = None,
-        wide: Container[Keys] = (),
+        floats: Container[Keys] = (),
     ) -> None:
         super().__init__(lines)
         self.rows = rows
@@ -138,7 +142,7 @@ class Rows(Batch):
         """The paths that were asked for as distributions."""
         self._columns[()] = rows
         self._getters = getters or {}
-        self._wide = wide
+        self._floats = floats
 
     def names(self) -> list[str]:
         found: dict[str, None] = {}
@@ -147,23 +151,21 @@ class Rows(Batch):
         return list(found)
 
     def only(self, rows: Sequence[int]) -> "Rows":
-        kept = Rows([self.rows[row] for row in rows], self.lines[rows], self._getters, self._wide)
+        kept = Rows([self.rows[row] for row in rows], self.lines[rows], self._getters, self._floats)
         kept.distributions = self.distributions
         return kept
 
-    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
-        if sparingly:
-            self.distributions.add(keys)
-        if sparingly and keys in self._wide:
-            return [raw and Undecoded.of(bytes(raw)) for raw in self._get(keys) or ()] or None
-        return super().distribution(keys)
+    def structs(self, keys: Keys) -> Column | None:
+        self.distributions.add(keys)
+        return self._get(keys) if keys in self._floats else None
 
     def _fetch(self, keys: Keys) -> Column | None:
         if keys[:-1] not in self._getters:
             return self._within(keys)
         values = self._get(keys)
-        undecoded = values if keys in self._wide else None
-        return [raw and parse_json(bytes(raw)) for raw in undecoded] if undecoded else values
+        if values and keys in self._floats:
+            return [shares and _listed(msgspec.to_builtins(shares)) for shares in values]
+        return values
 
     def _get(self, keys: Keys) -> Column | None:
         getter = self._getters[keys[:-1]].get(keys[-1])
@@ -192,6 +194,10 @@ class Undecoded:
 
     def items(self) -> Any:
         return parse_json(self._text).items()
+
+
+def _listed(shares: dict[str, float]) -> dict[str, float]:
+    return {option: share for option, share in shares.items() if share == share}
 
 
 def spellings(path: str) -> list[Keys]:

@@ -10,6 +10,7 @@ from operator import itemgetter
 from types import NoneType
 from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
@@ -19,6 +20,9 @@ from jev_calibration.sources.batch import Column, RowError
 from jev_calibration.text import as_text, fold, is_absent, is_blank
 
 MISSING = -1
+
+_MOST_KNOWN = 10_000
+_Numbers = list[float | None]
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
 _BODY = re.compile(r"""\{\s*\\*["'].*""", re.DOTALL)
@@ -72,31 +76,37 @@ class CategoryBuilder:
         """`spell` gives a value's text, or raises ValueError with what is wrong."""
         self._spell = spell
         self._codes: dict[str, int] = {}
+        self._known: dict[str | None, int] = {}
+        """The code of each text, as it was written."""
         self._parts: list[Ints] = []
         self.names: list[str] = []
 
     def encode(self, values: Column | None, rows: int) -> Ints:
         if values is None:
             return np.broadcast_to(np.int32(MISSING), rows)
+        # Counting is quicker than hashing, and a model or a split is mostly one value.
+        first = values[0]
+        likely = type(first) is str and first == values[-1] == values[rows // 2]
+        if likely and values.count(first) == rows:
+            return np.broadcast_to(self._learn([first])[0], rows)
         try:
-            # Counting is quicker than hashing, and a model or a split is mostly one value.
-            same = type(values[0]) is str and values[0] is values[-1] is values[rows // 2]
-            distinct = {values[0]} if same and values.count(values[0]) == rows else set(values)
-            # In a set True is 1, though they are spelt apart.
-            alike = (
-                distinct.isdisjoint((0, 1)) or len(set(map(type, values)) - {NoneType, str}) == 1
-            )
-        except TypeError:
-            alike = False
+            codes = itemgetter(*values, first)(self._known)
+        except (KeyError, TypeError):
+            return self._learn(values)
+        return np.frombuffer(struct.pack(f"{rows + 1}i", *codes), np.int32, rows)
+
+    def _learn(self, values: Column) -> Ints:
+        kinds = set(map(type, values)) - {NoneType, str}
         try:
-            if not alike:
-                return np.fromiter(map(self._code, values), np.int32, rows)
-            table = {value: self._code(value) for value in distinct}
+            # As keys True and 1 are the same, though they are spelt apart.
+            if len(kinds) > 1 or not kinds <= {bool, int, float}:
+                return np.fromiter(map(self._code, values), np.int32, len(values))
+            table = {value: self._code(value) for value in dict.fromkeys(values)}
         except ValueError:
             raise self._first_fault(values) from None
-        if len(table) == 1:
-            return np.broadcast_to(np.int32(*table.values()), rows)
-        return np.frombuffer(struct.pack(f"{rows}i", *itemgetter(*values)(table)), np.int32)
+        if not kinds and len(self._known) < _MOST_KNOWN:
+            self._known |= table
+        return np.fromiter(map(table.__getitem__, values), np.int32, len(values))
 
     def add(self, values: Column | None, rows: int) -> Ints:
         self._parts.append(self.encode(values, rows))
@@ -157,15 +167,13 @@ def scores(values: Column | None, name: str, excused: Flags, scale: float = 1) -
 
 def numbers(values: Column) -> Floats:
     """NaN where there is no number."""
-    kinds = set(map(type, values))
     try:
-        if kinds <= {float, int, NoneType}:
-            return np.fromiter(values, float, len(values))
-        if kinds <= {str, NoneType}:
-            table = {text: _number(text) for text in set(values)}
-            return np.fromiter(map(table.__getitem__, values), float, len(values))
-    except OverflowError:
+        return np.fromiter(msgspec.convert(values, _Numbers, strict=False), float, len(values))
+    except (msgspec.ValidationError, ValueError):
         pass
+    if set(map(type, values)) <= {str, NoneType}:
+        table = {text: _number(text) for text in set(values)}
+        return np.fromiter(map(table.__getitem__, values), float, len(values))
     return np.fromiter(map(_number, values), float, len(values))
 
 

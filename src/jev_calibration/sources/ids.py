@@ -1,73 +1,88 @@
 """Case ids, kept compactly and matched by hash. Every match is confirmed on the text."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
 
 from jev_calibration.arrays import Flags, Ints
 from jev_calibration.sources.batch import Column, RowError
-from jev_calibration.sources.columns import MISSING, joined
+from jev_calibration.sources.columns import MISSING
 from jev_calibration.text import as_text
 
 _STRIDE = 2**14
+_WORD = 8
+_HASHED_BYTES = 512
+_MASKS = np.array([256**size - 1 for size in range(_WORD + 1)], np.uint64)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+# pandas writes 7 as 7.0 once its column has had a gap.
+_WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0")
 
 
 class Ids(Struct, frozen=True):
     """Each id is a span of one UTF-8 text, since millions of strings cost time and memory."""
 
-    data: bytes
-    starts: Ints
-    sizes: Ints
-    hashes: Ints
+    data: bytearray
+    """The ids, each ended by a zero byte, and then a word of padding."""
+    offsets: Ints
+    """Where each id in `data` starts, and where the padding does."""
+    rows: Ints | None = None
+    """Which of them these are, unless they are all of them in order."""
 
     @classmethod
     def of(cls, ids: Sequence[str]) -> "Ids":
-        data = "\0".join(ids).encode() + b"\0"
-        ends = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)[: len(ids)]
-        sizes = (np.diff(ends, prepend=-1) - 1).astype(np.int32)
-        return cls(data, ends - sizes, sizes, np.fromiter(map(hash, ids), np.int64, len(ids)))
+        builder = IdsBuilder()
+        builder.add(ids)
+        return builder.build()
 
     @classmethod
     def joined(cls, parts: list["Ids"]) -> "Ids":
         """Concatenate the parts, and let go of them."""
-        offsets = np.cumsum([0, *(len(part.data) for part in parts)])
-        data = b"".join(part.data for part in parts)
-        shifted = [part.starts + offset for part, offset in zip(parts, offsets, strict=False)]
-        sizes, hashes = [part.sizes for part in parts], [part.hashes for part in parts]
-        parts.clear()
-        return cls(
-            data, joined(shifted, np.int64), joined(sizes, np.int32), joined(hashes, np.int64)
-        )
+        builder = IdsBuilder()
+        while parts:
+            builder.extend(parts.pop(0))
+        return builder.build()
 
     def __len__(self) -> int:
-        return len(self.hashes)
+        return len(self.offsets) - 1 if self.rows is None else len(self.rows)
 
     def __getitem__(self, rows: Ints | Flags | slice) -> "Ids":
-        return Ids(self.data, self.starts[rows], self.sizes[rows], self.hashes[rows])
+        if self.rows is not None:
+            return Ids(self.data, self.offsets, self.rows[rows])
+        if isinstance(rows, slice):
+            span = rows.indices(len(self))
+            return self if span == (0, len(self), 1) else self[np.arange(*span)]
+        asked = np.asarray(rows)
+        chosen = np.flatnonzero(asked) if asked.dtype == bool else asked % max(len(self), 1)
+        return Ids(self.data, self.offsets, chosen.astype(np.int32))
 
     def text(self, row: int) -> str:
-        return self.data[self.starts[row] : self.starts[row] + self.sizes[row]].decode()
+        place = row % len(self) if self.rows is None else self.rows[row]
+        return self.data[self.offsets[place] : self.offsets[place + 1] - 1].decode()
 
     def texts(self) -> list[str]:
-        return self._packed().tobytes().decode().split("\0")[:-1]
+        return b"".join(self.pieces()).decode().split("\0")[:-1]
 
-    def _packed(self) -> Ints:
-        """The ids' bytes in their order here, each with the zero that ends it."""
-        spans = self.sizes + 1
-        shifts = np.repeat(self.starts - (np.cumsum(spans) - spans), spans)
-        packed: Ints = np.frombuffer(self.data, np.int8)[shifts + np.arange(len(shifts))]
-        return packed
+    def pieces(self) -> Iterator[memoryview]:
+        """The ids' bytes in their order here, each id with the zero that ends it."""
+        if self.rows is None:
+            yield memoryview(self.data)[:-_WORD]
+            return
+        for starts, sizes in self._spans():
+            shifts = np.repeat(starts - (np.cumsum(sizes) - sizes), sizes)
+            yield np.frombuffer(self.data, np.uint8)[shifts + np.arange(len(shifts))].data
 
     def repeats(self) -> list[list[int]]:
         """The rows of each id that occurs more than once."""
-        ordered = np.sort(self.hashes)
+        ordered = self._hashes()
+        ordered.sort()
         twice = ordered[1:][ordered[1:] == ordered[:-1]]
         if not len(twice):
             return []
         rows = defaultdict(list)
-        suspects = np.flatnonzero(np.isin(self.hashes, twice))
+        suspects = np.flatnonzero(np.isin(self._hashes(), twice))
         for row, text in zip(suspects.tolist(), self[suspects].texts(), strict=True):
             rows[text].append(row)
         return [same for same in rows.values() if len(same) > 1]
@@ -75,32 +90,101 @@ class Ids(Struct, frozen=True):
     def find_in(self, other: "Ids") -> Ints:
         """For each id here, its row in `other`, whose ids are unique, or MISSING."""
         if not len(other):
-            return np.full(len(self), MISSING)
-        if self.data == other.data and np.array_equal(self.starts, other.starts):
-            return np.arange(len(self))
-        theirs, ours = np.argsort(other.hashes), np.argsort(self.hashes)
-        places = np.searchsorted(other.hashes[theirs], self.hashes[ours]).clip(max=len(other) - 1)
-        found = np.empty(len(self), np.int64)
-        found[ours] = theirs[places]
-        found[other.hashes[found] != self.hashes] = MISSING
+            return np.full(len(self), MISSING, np.int32)
+        if self.rows is None and other.rows is None and self.data == other.data:
+            return np.arange(len(self), dtype=np.int32)
+        found = self._find_hashes(other)
         for start in range(0, len(self), _STRIDE):
             rows = start + np.flatnonzero(found[start : start + _STRIDE] != MISSING)
-            if not np.array_equal(self[rows]._packed(), other[found[rows]]._packed()):
+            if b"".join(self[rows].pieces()) != b"".join(other[found[rows]].pieces()):
                 # Two ids share a hash, which is too rare to be worth a fast remedy.
                 known = {text: row for row, text in enumerate(other.texts())}
-                return np.array([known.get(text, MISSING) for text in self.texts()])
+                return np.array([known.get(text, MISSING) for text in self.texts()], np.int32)
         return found
+
+    def _find_hashes(self, other: "Ids") -> Ints:
+        theirs, their_rows = other._sorted_hashes()
+        ours, our_rows = self._sorted_hashes()
+        found = np.empty(len(self), np.int32)
+        for start in range(0, len(self), _STRIDE):
+            hashes = ours[start : start + _STRIDE]
+            places = np.searchsorted(theirs, hashes).clip(max=len(other) - 1)
+            matches = np.where(theirs[places] == hashes, their_rows[places], MISSING)
+            found[our_rows[start : start + _STRIDE]] = matches
+        return found
+
+    def _sorted_hashes(self) -> tuple[Ints, Ints]:
+        hashes = self._hashes()
+        rows = np.argsort(hashes).astype(np.int32)
+        hashes.sort()
+        return hashes, rows
+
+    def _hashes(self) -> Ints:
+        """Mix in eight bytes of every id at a time."""
+        words = np.ndarray(len(self.data) - _WORD + 1, "<u8", self.data, strides=1)
+        hashes = np.empty(len(self), np.uint64)
+        for part, (starts, sizes) in enumerate(self._spans()):
+            mixed = sizes.astype(np.uint64) * _MIXER
+            for done in range(0, min(sizes.max() - 1, _HASHED_BYTES), _WORD):
+                left = (sizes - 1 - done).clip(0, _WORD)
+                word = words[np.minimum(starts + done, len(words) - 1)] & _MASKS[left]
+                stirred = (mixed ^ word) * _MIXER
+                mixed = np.where(left > 0, stirred ^ (stirred >> 32), mixed)
+            hashes[part * _STRIDE : (part + 1) * _STRIDE] = mixed
+        return hashes.view(np.int64)
+
+    def _spans(self) -> Iterator[tuple[Ints, Ints]]:
+        """Starts and sizes, a stride at a time so that working arrays stay small."""
+        for start in range(0, len(self), _STRIDE):
+            stride = slice(start, start + _STRIDE)
+            rows = stride if self.rows is None else self.rows[stride]
+            starts = self.offsets[:-1][rows].astype(np.intp)
+            yield starts, self.offsets[1:][rows] - starts
+
+
+class IdsBuilder:
+    def __init__(self) -> None:
+        self._data = bytearray()
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, ids: Sequence[str]) -> None:
+        if ids:
+            self._data += "\0".join(ids).encode()
+            self._data.append(0)
+            self._count += len(ids)
+
+    def extend(self, ids: Ids) -> None:
+        for piece in ids.pieces():
+            self._data += piece
+        self._count += len(ids)
+
+    def build(self) -> Ids:
+        size, done = len(self._data), 1
+        self._data += bytes(_WORD)
+        text = np.frombuffer(self._data, np.uint8, size)
+        offsets: Ints = np.zeros(self._count + 1, np.int32 if size < 2**31 else np.int64)
+        for start in range(0, size, _STRIDE * 16):
+            ends = np.flatnonzero(text[start : start + _STRIDE * 16] == 0)
+            offsets[done : done + len(ends)] = ends + (start + 1)
+            done += len(ends)
+        return Ids(self._data, offsets)
 
 
 def id_texts(values: Column | None) -> list[str]:
+    values = values or [None]
     try:
-        texts: list[str] = list(map(str.strip, values or [None]))  # type: ignore[arg-type]
-        if all(texts) and (whole := "".join(texts)).isascii() and "\0" not in whole:
-            return texts
+        whole = "".join(values)
     except TypeError:
-        if values and set(map(type, values)) == {int}:
+        if set(map(type, values)) == {int}:
             return list(map(str, values))
-    return [_id_text(row, value) for row, value in enumerate(values or [None])]
+    else:
+        plain = all(values) and whole.isascii() and ("." not in whole or ".0" not in whole)
+        if plain and np.frombuffer(whole.encode(), np.uint8).min() > ord(" "):
+            return values
+    return [_id_text(row, value) for row, value in enumerate(values)]
 
 
 def _id_text(row: int, value: object) -> str:
@@ -111,4 +195,4 @@ def _id_text(row: int, value: object) -> str:
             "this row has no id that is text or a number. Give it one, leave out rows that are "
             "not cases with `where`, or number the rows with `fields: {id: $position}`.",
         )
-    return text.replace("\0", "\\x00")
+    return text[:-2] if _WHOLE_FLOAT.fullmatch(text) else text.replace("\0", "\\x00")

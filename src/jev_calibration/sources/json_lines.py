@@ -17,6 +17,7 @@ from jev_calibration.sources.typed_json import TypedDecoder
 
 TOO_DEEP = "this row is nested too deeply to read. Flatten it."
 
+_NOT_JSON = {"//": "a comment", "#": "a comment", "```": "a Markdown fence", "'": "a single quote"}
 _TRAILING_COMMA = re.compile(r",\s*(?:[\]}]|$)")
 
 
@@ -51,7 +52,8 @@ def json_fault(error: json.JSONDecodeError) -> str:
     before, after = error.doc[: error.pos], error.doc[error.pos : error.pos + 80]
     if _TRAILING_COMMA.match(before.rstrip()[-1:] + after) or _TRAILING_COMMA.match(after):
         return f"a trailing comma, near column {error.colno}"
-    return f"{error.msg}, column {error.colno}"
+    cause = next((name for start, name in _NOT_JSON.items() if after.startswith(start)), error.msg)
+    return f"{cause}, column {error.colno}"
 
 
 def _row(text: bytes, file: File, line: int) -> dict[str, Any]:

@@ -5,10 +5,12 @@ that those rows did not show. So a path that no row had is typed as null, and co
 a row departs from the shape, its block is read the slow way, and the shape is learnt again.
 """
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import repeat
+from itertools import chain, repeat
+from operator import attrgetter
 from types import GenericAlias, NoneType
 from typing import Any, Literal
 
@@ -21,9 +23,6 @@ from jev_calibration.sources.batch import LONE, STAR, Column, Getter, Keys, RowE
 _MOST_LABELS = 256
 _MOST_MISSES = 4
 
-# From this many options, finding one in the raw text beats decoding them all.
-_WIDE = 24
-
 
 class TypedDecoder:
     def __init__(self, wanted: Sequence[Keys]) -> None:
@@ -34,10 +33,12 @@ class TypedDecoder:
                 self._children[keys[:depth]][keys[depth]] = None
         self._seen: set[Keys] = {()}
         self._irregular: set[Keys] = set()
-        self._wide: set[Keys] = set()
+        self._options: dict[Keys, Keys] = {}
+        """The keys of each distribution that always lists the same ones, with numbers."""
         self._labels: dict[Keys, set[str]] = defaultdict(set)
         self._misses: Counter[Keys] = Counter()
         self._getters: dict[Keys, dict[str, Getter]] = {}
+        self._floats: set[Keys] = set()
         self._decoders: dict[bool, msgspec.json.Decoder[Any]] = {}
         self._sample: Rows | None = None
 
@@ -49,7 +50,7 @@ class TypedDecoder:
         return self._decode(True, lambda decoder: decoder.decode(text))
 
     def fast(self, structs: Column, lines: Ints) -> Rows:
-        return Rows(structs, lines, self._getters, self._wide)
+        return Rows(structs, lines, self._getters, self._floats)
 
     def slow(self, dicts: Column, lines: Ints) -> Rows:
         self._sample = Rows(dicts, lines)
@@ -60,7 +61,7 @@ class TypedDecoder:
     ) -> Column | None:
         if self._sample is not None and self._wanted:
             self._learn(self._sample, ())
-            self._sample, self._getters = None, {}
+            self._sample, self._getters, self._floats = None, {}, set()
             row = self._struct(())
             kinds = {False: row, True: GenericAlias(list, row)}
             self._decoders = {key: msgspec.json.Decoder(kind) for key, kind in kinds.items()}
@@ -82,12 +83,15 @@ class TypedDecoder:
                 self._learn(rows, inner)
 
     def _learn_values(self, keys: Keys, values: Column, rows: Rows) -> None:
-        self._seen.add(keys)
         kinds = set(map(type, values)) - {NoneType}
         if kinds != {dict}:
             self._irregular.add(keys)
-        elif keys in rows.distributions and len(next(filter(None, values), ())) >= _WIDE:
-            self._wide = self._wide | {keys}
+        options = _fixed_options(values) if kinds == {dict} and keys in rows.distributions else ()
+        if keys not in self._seen:
+            self._options[keys] = options
+        elif self._options[keys] != options:
+            self._options[keys] = ()
+        self._seen.add(keys)
         if kinds != {str}:
             self._misses[keys] = _MOST_MISSES
         elif new := set(values) - self._labels[keys] - {None}:
@@ -99,8 +103,9 @@ class TypedDecoder:
         if keys not in self._seen:
             return None
         children = self._children.get(keys, {})
-        if keys in self._wide:
-            return msgspec.Raw
+        if self._options[keys] and keys[-1] != LONE:
+            self._floats.add(keys)
+            return _float_struct(self._options[keys]) | None
         if self._misses[keys] < _MOST_MISSES:
             return Literal[(*sorted(self._labels[keys]), None)]
         if keys in self._wanted | self._irregular or (LONE in children and len(children) > 1):
@@ -111,10 +116,11 @@ class TypedDecoder:
 
     def _struct(self, keys: Keys) -> Any:
         names = {key: f"field{place}" for place, key in enumerate(self._children[keys])}
-        if any(not key.isprintable() or {'"', "\\", STAR} & set(key) for key in names):
+        if not all(map(_can_name_a_field, names)):
             return dict[str, Any]
         seen = [key for key in names if (*keys, key) in self._seen]
-        self._getters[keys] = {key: partial(_attributes, names[key]) for key in seen}
+        get = _optional_attributes if keys else _attributes
+        self._getters[keys] = {key: partial(get, names[key]) for key in seen}
         # Keys are matched in order, so those that are there go first.
         order = sorted(names, key=lambda key: key not in seen)
         fields = [(names[key], self._type((*keys, key)), None) for key in order]
@@ -122,5 +128,27 @@ class TypedDecoder:
         return msgspec.defstruct("Row", fields, rename=rename, gc=False, eq=False)
 
 
+def _can_name_a_field(key: str) -> bool:
+    return key.isprintable() and {'"', "\\", STAR}.isdisjoint(key)
+
+
+def _fixed_options(distributions: Column) -> Keys:
+    filled = list(filter(None, distributions))
+    orders = set(map(tuple, filled))
+    numeric = set(map(type, chain.from_iterable(map(dict.values, filled)))) <= {float, int}
+    options: Keys = orders.pop() if numeric and len(orders) == 1 else ()
+    return options if all(map(_can_name_a_field, options)) else ()
+
+
+def _float_struct(options: Keys) -> Any:
+    rename = {f"field{place}": option for place, option in enumerate(options)}
+    fields = [(name, float, math.nan) for name in rename]
+    return msgspec.defstruct("Shares", fields, rename=rename, gc=False, forbid_unknown_fields=True)
+
+
 def _attributes(name: str, structs: Column) -> Column:
+    return list(map(attrgetter(name), structs))
+
+
+def _optional_attributes(name: str, structs: Column) -> Column:
     return list(map(getattr, structs, repeat(name), repeat(None)))
