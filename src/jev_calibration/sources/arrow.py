@@ -54,7 +54,8 @@ def _values(array: Any) -> Column:
     if pa.types.is_decimal(kind) or pa.types.is_temporal(kind):
         return _values(array.cast(pa.string()))
     if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return list(array.to_numpy(zero_copy_only=False).tolist())
+        texts: Column = array.to_numpy(zero_copy_only=False).tolist()
+        return texts
     if pa.types.is_struct(kind) and kind.num_fields:
         rows = zip(*map(_values, array.flatten()), strict=True)
         return _where_valid(array, [dict(zip(kind.names, row, strict=True)) for row in rows])

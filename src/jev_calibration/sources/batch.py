@@ -87,8 +87,10 @@ class Batch:
 
     def spread(self, keys: Keys) -> dict[str, Column]:
         """The column of each option, if the distribution at `keys` is not in one column."""
-        parents = self.column(keys[:-1]) if STAR in keys[-1] else None
-        objects = [parent for parent in unpacked(parents or []) if type(parent) is dict]
+        if STAR not in keys[-1]:
+            return {}
+        parents = unpacked(self.column(keys[:-1]) or [])
+        objects = [parent for parent in parents if type(parent) is dict]
         matches = starred(keys[-1], map(str, dict.fromkeys(chain.from_iterable(objects))))
         return {
             option: self.column((*keys[:-1], key)) or [None] * len(self)

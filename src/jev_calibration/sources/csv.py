@@ -58,13 +58,13 @@ class _Reader:
 
     def _split(self, block: str) -> Grid | None:
         """Cut a block into cells at once, if it has no quotes and every line is a whole row."""
-        text = block.replace("\r\n", "\n") if "\r" in block else block
-        if '"' in text or "\r" in text or not text.endswith("\n"):
+        if '"' in block or not block.endswith("\n"):
             return None
         # Each line end becomes a cell, which shows whether the rows line up.
-        cells = text.replace("\n", f"{self.delimiter}\n{self.delimiter}").split(self.delimiter)
+        marked = block.replace("\n", f"{self.delimiter}\n{self.delimiter}")
+        cells = marked.split(self.delimiter)
         cells.pop()
-        rows, stride = text.count("\n"), self.width + 1
+        rows, stride = (len(marked) - len(block)) // 2, self.width + 1
         if len(cells) != rows * stride or cells[self.width :: stride].count("\n") != rows:
             return None
         if not all(map(str.strip, cells[::stride])):

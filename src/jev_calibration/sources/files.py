@@ -122,7 +122,7 @@ def _next_block(stream: BufferedReader | gzip.GzipFile, size: int) -> bytes:
 def line_blocks(file: File) -> Iterator[tuple[int, int, bytes]]:
     """Blocks of JSON Lines, each with the number of its first line and its count of lines."""
     line = 1
-    for block in byte_blocks(file):
+    for block in byte_blocks(file, _block_size(file)):
         if line == 1:
             block = block.removeprefix(codecs.BOM_UTF8)
         ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
@@ -134,12 +134,22 @@ def line_blocks(file: File) -> Iterator[tuple[int, int, bytes]]:
         line += ends
 
 
+def _block_size(file: File) -> int:
+    """Long rows get larger blocks, so that a batch's fixed costs are still shared by many."""
+    start = _start(file, _FIRST_BLOCK_BYTES)
+    row_bytes = len(start) // (start.count(b"\n") + 1)
+    return min(max(_BLOCK_BYTES, 512 * row_bytes), 8 * _BLOCK_BYTES)
+
+
 def text_blocks(file: File) -> Iterator[str]:
     """Blocks of whole lines of a table, in the encoding that it was saved in."""
     import chardet
 
+    # The extra byte tells chardet that the text goes on.
     encoding = chardet.detect(
-        _start(file), max_bytes=limits.ENCODING_BYTES, include_encodings=_ENCODINGS
+        _start(file, limits.ENCODING_BYTES + 1),
+        max_bytes=limits.ENCODING_BYTES,
+        include_encodings=_ENCODINGS,
     )["encoding"]
     if encoding is None:
         raise RunError("this is not text. Save it as CSV, or give it its own ending.", file.name)
@@ -160,9 +170,9 @@ def text_blocks(file: File) -> Iterator[str]:
     yield unfinished
 
 
-def _start(file: File) -> bytes:
+def _start(file: File, size: int) -> bytes:
     with reading(file.name), (gzip.open if file.compressed else open)(file.path, "rb") as stream:
-        return stream.read(limits.ENCODING_BYTES + 1)
+        return stream.read(size)
 
 
 def _row_too_long(file: File, line: int) -> RunError:

@@ -30,8 +30,7 @@ class Grid(Table):
         return Grid.of(self.header, kept, self.lines[rows])
 
     def _cells(self, place: int) -> Column:
-        cells = list(map(str.strip, self._all[place :: self._width or 1]))
-        return cells if all(cells) else [cell or None for cell in cells]
+        return [cell.strip() or None for cell in self._all[place :: self._width or 1]]
 
 
 def header_fit(cells: Sequence[str], row: int, known: set[str]) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 from jev_calibration.arrays import Ints
 from jev_calibration.sources.batch import LONE, OPAQUE, STAR, Batch, Column, Keys, starred
@@ -23,12 +24,15 @@ class Header:
             keys = name.split(".")
             for depth in range(1, len(keys)):
                 self._children[".".join(keys[:depth])][keys[depth]] = None
+        # Every batch of a file asks about the same paths.
+        self.place = cache(self._find_place)
+        self.children = cache(self._find_children)
 
-    def place(self, keys: Keys) -> int | None:
+    def _find_place(self, keys: Keys) -> int | None:
         name = self._name(keys)
         return self._exact.get(name, self._folded.get(fold(name)))
 
-    def children(self, keys: Keys) -> list[str]:
+    def _find_children(self, keys: Keys) -> list[str]:
         return list(self._children.get(fold(self._name(keys)), ()))
 
     def spread(self, keys: Keys) -> dict[str, int]:

@@ -8,9 +8,7 @@ a row departs from the shape, its block is read the slow way, and the shape is l
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import chain, repeat
-from operator import attrgetter
 from types import GenericAlias, NoneType
 from typing import Any, Literal
 
@@ -22,6 +20,16 @@ from jev_calibration.sources.batch import LONE, STAR, Column, Getter, Keys, RowE
 # Decode a field as a Literal until it has over 256 values or has forced four rebuilds.
 _MOST_LABELS = 256
 _MOST_MISSES = 4
+
+# Python reads an attribute that is named in the source over twice as fast as with getattr.
+_QUICK_GETTERS: tuple[Getter, ...] = (
+    lambda rows: [row and row.field0 for row in rows],
+    lambda rows: [row and row.field1 for row in rows],
+    lambda rows: [row and row.field2 for row in rows],
+    lambda rows: [row and row.field3 for row in rows],
+    lambda rows: [row and row.field4 for row in rows],
+    lambda rows: [row and row.field5 for row in rows],
+)
 
 
 class TypedDecoder:
@@ -115,14 +123,14 @@ class TypedDecoder:
         return self._struct(keys) | None
 
     def _struct(self, keys: Keys) -> Any:
-        names = {key: f"field{place}" for place, key in enumerate(self._children[keys])}
-        if not all(map(_can_name_a_field, names)):
+        if not all(map(_can_name_a_field, self._children[keys])):
             return dict[str, Any]
-        seen = [key for key in names if (*keys, key) in self._seen]
-        get = _optional_attributes if keys else _attributes
-        self._getters[keys] = {key: partial(get, names[key]) for key in seen}
         # Keys are matched in order, so those that are there go first.
-        order = sorted(names, key=lambda key: key not in seen)
+        order = sorted(self._children[keys], key=lambda key: (*keys, key) not in self._seen)
+        names = {key: f"field{place}" for place, key in enumerate(order)}
+        self._getters[keys] = {
+            key: _getter(place) for place, key in enumerate(order) if (*keys, key) in self._seen
+        }
         fields = [(names[key], self._type((*keys, key)), None) for key in order]
         rename = {name: key for key, name in names.items()}
         return msgspec.defstruct("Row", fields, rename=rename, gc=False, eq=False)
@@ -146,9 +154,7 @@ def _float_struct(options: Keys) -> Any:
     return msgspec.defstruct("Shares", fields, rename=rename, gc=False, forbid_unknown_fields=True)
 
 
-def _attributes(name: str, structs: Column) -> Column:
-    return list(map(attrgetter(name), structs))
-
-
-def _optional_attributes(name: str, structs: Column) -> Column:
-    return list(map(getattr, structs, repeat(name), repeat(None)))
+def _getter(place: int) -> Getter:
+    if place < len(_QUICK_GETTERS):
+        return _QUICK_GETTERS[place]
+    return lambda rows: list(map(getattr, rows, repeat(f"field{place}"), repeat(None)))
