@@ -57,9 +57,14 @@ def test_encodings(encoding, before, text):
     assert column(saved("run.csv", written(enumerate(texts)).encode(encoding)), "text") == texts
 
 
+def test_terminal_colours_are_text():
+    texts = ["\x1b[31mtimeout\x1b[0m é"] * 50
+    assert column(saved("run.csv", written(enumerate(texts))), "text") == texts
+
+
 def test_text_after_the_part_that_decides_the_encoding(monkeypatch):
     monkeypatch.setattr(limits, "ENCODING_BYTES", 100)
-    table = written(enumerate(["plain"] * 50 + ["é"]))
+    table = written(enumerate(["I was charged twice"] * 50 + ["é"]))
     assert column(saved("run.csv", table), "text")[-1] == "é"
     with pytest.raises(CalibrationError, match=r"run.csv:52: .*Save the file as UTF-8"):
         column(saved("run.csv", table.encode("cp1252")), "text")

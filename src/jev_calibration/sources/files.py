@@ -23,7 +23,7 @@ _TEXT_BLOCK_BYTES = 128 * limits.KIB
 _FIRST_BLOCK_BYTES = 32 * limits.KIB
 
 _LFS_POINTER = b"version https://git-lfs."
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
 def find_files(pattern: str, folder: Folder) -> list[File]:
@@ -146,13 +146,11 @@ def text_blocks(file: File) -> Iterator[str]:
     import chardet
 
     # The extra byte tells chardet that the text goes on.
-    encoding = chardet.detect(
-        _start(file, limits.ENCODING_BYTES + 1),
-        max_bytes=limits.ENCODING_BYTES,
-        include_encodings=_ENCODINGS,
-    )["encoding"]
-    if encoding is None:
-        raise RunError("this is not text. Save it as CSV, or give it its own ending.", file.name)
+    start = _start(file, limits.ENCODING_BYTES + 1)
+    found = chardet.detect(start, max_bytes=limits.ENCODING_BYTES, include_encodings=_ENCODINGS)
+    del start
+    # A file that starts in ASCII may go on in UTF-8, which contains it.
+    encoding = (found["encoding"] or "ascii").replace("ascii", "utf-8")
     line, unfinished = 1, ""
     try:
         for text in codecs.iterdecode(byte_blocks(file, _TEXT_BLOCK_BYTES), encoding):
@@ -165,7 +163,7 @@ def text_blocks(file: File) -> Iterator[str]:
             yield block
     except UnicodeDecodeError as error:
         line += error.object[: error.start].count(b"\n")
-        problem = f"this is not {encoding} text, as the file's start is. Save the file as UTF-8."
+        problem = f"this line is not {encoding} text. Save the file as UTF-8."
         raise RunError(problem, file.name, line) from None
     yield unfinished
 
