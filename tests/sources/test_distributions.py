@@ -6,8 +6,6 @@ import pytest
 from source_support import column, distributions, saved
 from support import write_rows
 
-from jev_calibration.sources.distributions import read_distributions
-
 pytestmark = pytest.mark.usefixtures("folder")
 
 USUAL = {"x": 0.25, "y": 0.75, "z": 0}
@@ -52,7 +50,8 @@ def test_a_distribution_can_also_be_read_as_a_column():
     source, keys = late(USUAL, {"y": 1}), ("actual", "shares")
     found = []
     for _, batch in source.batches([keys, (*keys, "y")]):
-        read_distributions(batch, keys)
+        assert batch.has_distribution(keys)
+        assert not batch.has_distribution((*keys, "none"))
         found += zip(batch.column(keys), batch.column((*keys, "y")), strict=True)
     assert found[1999:2002] == [(USUAL, 0.75), ({"y": 1}, 1), (None, None)]
     assert column(source, "actual.shares.x")[-1] == 0.25

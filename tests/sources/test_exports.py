@@ -17,7 +17,6 @@ from support import judge, summary
 
 from jev_calibration import CalibrationError
 from jev_calibration.sources.batch import RowError, unpacked
-from jev_calibration.sources.columns import window_text
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -179,17 +178,3 @@ def test_a_document_over_the_limit_is_not_read():
         stream.truncate(2**30 + 1)
     with pytest.raises(CalibrationError, match="over 1,024 MiB"):
         column(saved("run.json"), "id")
-
-
-@pytest.mark.parametrize(
-    "time",
-    [20260115120000, "20260115", 202601151200, 20260115120000123, 1768478400, 1768478400000],
-)
-def test_times_written_as_numbers(time):
-    assert window_text("day")(time) == "2026-01-15"
-
-
-@pytest.mark.parametrize("time", [2026011512, 20261315120000, 15012026120000])
-def test_numbers_that_are_no_certain_time(time):
-    with pytest.raises(ValueError, match="without guessing"):
-        window_text("day")(time)

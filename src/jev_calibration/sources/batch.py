@@ -76,14 +76,21 @@ class Batch:
 
         `sparingly` says that only one of each row's will be looked at.
         """
-        spread = self.spread(keys)
-        if not spread:
-            return self.column(keys)
+        if (own := self.column(keys)) or not (spread := self.spread(keys)):
+            return own
         rows = [
             None if all(map(is_blank, cells)) else dict(zip(spread, cells, strict=True))
             for cells in zip(*spread.values(), strict=True)
         ]
         return rows if any(rows) else None
+
+    def has_distribution(self, keys: Keys) -> bool:
+        """Whether `distribution` would find one, without the cost of making its dicts."""
+        if structs := self.structs(keys):
+            return any(structs)
+        if spread := self.spread(keys):
+            return not all(map(is_blank, chain.from_iterable(spread.values())))
+        return self.column(keys) is not None
 
     def spread(self, keys: Keys) -> dict[str, Column]:
         """The column of each option, if the distribution at `keys` is not in one column."""

@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import date
 from numbers import Real
 from operator import itemgetter
 from types import NoneType
@@ -17,6 +17,7 @@ from msgspec import Struct
 from jev_calibration.arrays import ONE, Flags, Floats, Ints
 from jev_calibration.errors import quoted
 from jev_calibration.sources.batch import Column, RowError
+from jev_calibration.sources.times import WindowText, whole_days
 from jev_calibration.text import as_text, fold, is_absent, is_blank
 
 MISSING = -1
@@ -27,11 +28,6 @@ _Numbers = list[float | None]
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
 _BODY = re.compile(r"""\{\s*\\*["'].*""", re.DOTALL)
 _PERCENT_ADVICE = " Write 85 percent as 0.85 or 85%, or set `scale: 100` under `run`."
-_DAY = r"(?:0[1-9]|1[0-2])[0-3]\d"
-_COMPACT_TIME = re.compile(rf"(20\d\d{_DAY})(\d{{4}}|\d{{6}})(?:(?<=\d{{14}})\.?\d{{3}})?")
-# 2026011512 is an hour in January 2026, and as Unix time a moment in 2034.
-_COMPACT_HOUR = re.compile(rf"20[0-2]\d{_DAY}[0-2]\d")
-_YEAR_2100 = 4_102_444_800
 _NOTHING = {"false", "no", "n", "0", "0.0"}
 
 
@@ -84,6 +80,8 @@ class CategoryBuilder:
     def encode(self, values: Column | None, rows: int) -> Ints:
         if values is None:
             return np.broadcast_to(np.int32(MISSING), rows)
+        if isinstance(self._spell, WindowText):
+            values = whole_days(values)
         # Counting is quicker than hashing, and a model or a split is mostly one value.
         first = values[0]
         likely = type(first) is str and first == values[-1] == values[rows // 2]
@@ -99,7 +97,7 @@ class CategoryBuilder:
         kinds = set(map(type, values)) - {NoneType, str}
         try:
             # As keys True and 1 are the same, though they are spelt apart.
-            if len(kinds) > 1 or not kinds <= {bool, int, float}:
+            if len(kinds) > 1 or not kinds <= {bool, int, float, date}:
                 return np.fromiter(map(self._code, values), np.int32, len(values))
             table = {value: self._code(value) for value in dict.fromkeys(values)}
         except ValueError:
@@ -209,33 +207,4 @@ def flag_text(value: object) -> str | None:
 
 
 def window_text(window: str) -> Callable[[object], str | None]:
-    def spell(value: object) -> str | None:
-        text = as_text(value)
-        if text is None:
-            return None
-        day = _moment(text).date()
-        if window == "week":
-            year, week, _ = day.isocalendar()
-            return f"{year}-W{week:02}"
-        return day.isoformat()[: 7 if window == "month" else 10]
-
-    return spell
-
-
-def _moment(text: str) -> datetime:
-    try:
-        if compact := _COMPACT_TIME.fullmatch(text):
-            return datetime.fromisoformat(f"{compact[1]}T{compact[2]}")
-        if text.replace(".", "", 1).isdecimal() and (seconds := float(text)) >= 1e8:
-            while 1e11 <= seconds < 1e20:
-                seconds /= 1000
-            if seconds < _YEAR_2100 and not _COMPACT_HOUR.fullmatch(text):
-                return datetime.fromtimestamp(seconds, UTC)
-            raise ValueError
-        moment = datetime.fromisoformat(text.replace("/", "-", 2).removesuffix(" UTC"))
-        return moment.astimezone(UTC) if moment.tzinfo else moment
-    except (ValueError, OverflowError, OSError):
-        problem = f"the time {quoted(text, 40)} cannot be read without guessing."
-        raise ValueError(
-            f"{problem} Write it as 2026-01-31, with or without a time, or as Unix time."
-        ) from None
+    return WindowText(window)

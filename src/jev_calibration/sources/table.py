@@ -67,7 +67,7 @@ class Table(Batch):
         places = self.header.spread(keys)
         if not places:
             return super().spread(keys) if len(keys) > 1 else {}
-        return {option: self._cells(place) for option, place in places.items()}
+        return {option: self._cached(place) for option, place in places.items()}
 
     def _spelling(self, name: str) -> str:
         return fold(name)
@@ -75,13 +75,15 @@ class Table(Batch):
     def _fetch(self, keys: Keys) -> Column | None:
         place = self.header.place(keys)
         if place is not None:
-            # Every spelling of a dotted name leads to the same column.
-            if place not in self._fetched:
-                self._fetched[place] = self._cells(place)
-            return self._fetched[place]
+            return self._cached(place)
         siblings = self.header.children(keys[:-1])
         absent = len(keys) == 1 or (siblings and (keys[-1] != LONE or len(siblings) == 1))
         return None if absent else self._within(keys)
+
+    def _cached(self, place: int) -> Column:
+        if place not in self._fetched:
+            self._fetched[place] = self._cells(place)
+        return self._fetched[place]
 
     def _cells(self, place: int) -> Column:
         raise NotImplementedError
