@@ -24,9 +24,9 @@ MARKUP = (
 
 
 def report_of(result):
-    """By way of its JSON, so that every test of a renderer shows that the JSON is enough."""
+    """As xdist's controller gets it, so that every test of a renderer shows that to be enough."""
     report = result if isinstance(result, Report) else build_report(result)
-    return Report.decode(report.encode())
+    return Report.unpack(report.pack())
 
 
 def json_of(result):
@@ -34,8 +34,9 @@ def json_of(result):
 
 
 def without_places(result):
-    """The JSON report less its cases in full, whose files and lines differ between copies."""
+    """The JSON report less where its fields and cases were found, which differs between copies."""
     report = json_of(result)
+    del report["fields"]
     for check in report["checks"]:
         del check["cases"]
     return report

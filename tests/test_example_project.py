@@ -17,7 +17,7 @@ def test_its_contracts_hold(example):
 
 def test_the_candidate_is_caught(example):
     result = example.runpytest("--jev-calibration", "candidate/support-intent.jev.yaml")
-    result.assert_outcomes(failed=7, passed=5)
+    result.assert_outcomes(failed=7, passed=9)
     result.stdout.fnmatch_lines(["*confusions*billing → returns*"])
 
 

@@ -20,7 +20,7 @@ def mean_score(sample, limit):
 
 METRICS += (
     Metric("mean_score", mean_score, title="mean score", compared="if listed",
-           change=paired.brier_change),
+           terms=right),
 )
 """
 
@@ -66,7 +66,8 @@ def test_a_gate_reaches_contracts_regression_the_schema_and_every_report(extende
     assert "mean score 0.900" in Path("out/demo.md").read_text(encoding="utf-8")
     assert "Mean score" in Path("out/demo.html").read_text(encoding="utf-8")
     schema = json.loads(run("jev_calibration", "schema"))["properties"]
-    assert "mean_score" in schema["gates"]["properties"].keys() & schema["regression"]["properties"]
+    gates, regression = (schema[key]["anyOf"][0]["properties"] for key in ("gates", "regression"))
+    assert "mean_score" in gates.keys() & regression.keys()
 
 
 def test_a_format_reaches_init_the_gate_and_the_schema(extended):

@@ -49,7 +49,7 @@ def ticket(number):
 
 
 def judgement(case, question, version, lowest):
-    """A score and whether it is right. A ticket is as hard, and as lucky, in every version."""
+    """A probability and whether it is right. A ticket is as hard and as lucky in each version."""
     fixed = random.Random(f"{SEED} {case['id']} {question}")
     ease, luck = fixed.betavariate(2.2, 1) * 1.2, fixed.random()
     ease += random.Random(f"{SEED} {case['id']} {question} {version}").gauss(0, 0.01)
@@ -59,19 +59,20 @@ def judgement(case, question, version, lowest):
 
 def intent(case, version):
     gold = case["expected"]["intent"]
-    confidence, right = judgement(case, "intent", version, 0.3)
+    top, right = judgement(case, "intent", version, 0.5)
     if version == "4":
         # With no descriptions, refunds for returned items are taken for billing, with certainty.
-        confidence = round(confidence**0.6, 2)
+        top = round(top**0.6, 2)
         if gold == "returns" and case["expected"]["refund"]:
-            return choice_answer("billing", gold, max(confidence, 0.97))
+            return choice_answer("billing", gold, max(top, 0.97))
     return choice_answer(
-        *((gold, MISTAKEN_FOR[gold]) if right else (MISTAKEN_FOR[gold], gold)), confidence
+        *((gold, MISTAKEN_FOR[gold]) if right else (MISTAKEN_FOR[gold], gold)), top
     )
 
 
-def choice_answer(choice, runner_up, confidence):
-    top = round(0.2 + 0.8 * confidence, 2)
+def choice_answer(choice, runner_up, top):
+    """The probability is what is calibrated. Confidence follows from it by TypeSafe's formula."""
+    confidence = round((top - 1 / len(TEAMS)) / (1 - 1 / len(TEAMS)), 2)
     probabilities = dict.fromkeys(TEAMS, 0) | {choice: top, runner_up: round(1 - top, 2)}
     return {
         "type": "choice",

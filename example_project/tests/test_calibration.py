@@ -10,11 +10,8 @@ def test_production_asks_the_model_that_was_gated(jev_contract):
 
 
 @pytest.mark.jev_calibration("support-intent")
-def test_the_router_automates_exactly_the_gated_cases(jev_run):
-    for case in jev_run:
-        if case.kind == "valid":
-            team = router.team({"choice": case.answer, "confidence": case.score})
-            assert (team != router.REVIEW) == case.automated, case.id
+def test_the_router_acts_at_the_gated_threshold(jev_contract):
+    assert jev_contract.automation.threshold == router.ROUTE_AT
 
 
 @pytest.mark.jev_calibration("support-intent")

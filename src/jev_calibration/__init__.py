@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from jev_calibration.result import Result as Result
     from jev_calibration.runs.run import Case as Case
     from jev_calibration.runs.run import Run as Run
+    from jev_calibration.sdk import sdk_response as sdk_response
     from jev_calibration.stats.binning import Bin as Bin
 
 _EXPORTS = {
@@ -29,6 +30,7 @@ _EXPORTS = {
     "metrics.sample": ("Sample",),
     "result": ("Result",),
     "runs.run": ("Case", "Run"),
+    "sdk": ("sdk_response",),
     "stats.binning": ("Bin",),
 }
 

@@ -14,6 +14,9 @@ ONE = 10**9
 
 HALF = ONE // 2
 
+MISSING = -1
+"""Stands for no value, in a column of scores or of indexes."""
+
 
 def billionths(score: float) -> int:
     return round(score * ONE)

@@ -1,12 +1,18 @@
 """How figures are written."""
 
+from decimal import Decimal
+from math import isfinite
 from typing import Literal, Protocol
 
-Unit = Literal["number", "points", "percent", "count"]
+Unit = Literal["number", "points", "percent", "count", "amount"]
 
 
 def figure(value: float, unit: Unit = "number", beside: float | None = None) -> str:
     """Write a value, with as many digits as it takes to tell it from the limit `beside` it."""
+    if not isfinite(value):
+        return "no bound"
+    if unit == "amount":
+        return _amount(value, beside)
     if unit == "count":
         return f"{value:,.0f}" if value == int(value) else f"{value:,}"
     scale, digits = (1, 3) if unit == "number" else (100, 1)
@@ -22,10 +28,17 @@ def limit_figure(limit: float, unit: Unit = "number") -> str:
     """A limit is never rounded."""
     if unit == "count":
         return figure(limit, unit)
-    text = f"{limit * (1 if unit == 'number' else 100):,.12f}".rstrip("0")
+    text = f"{limit * (1 if unit in ('number', 'amount') else 100):,.12f}".rstrip("0")
     if text.endswith("."):
-        text = text[:-1] if unit == "number" else f"{text}0"
+        text = text[:-1] if unit in ("number", "amount") else f"{text}0"
     return text + ("%" if unit == "percent" else "")
+
+
+def _amount(value: float, beside: float | None) -> str:
+    """Milliseconds or money, to four significant digits."""
+    roundings = (float(f"{value:.{digits}g}") for digits in range(4, 18))
+    rounded = next(near for near in roundings if near != beside or value == beside)
+    return f"{Decimal(repr(rounded + 0.0)).normalize():,f}"
 
 
 class Span(Protocol):

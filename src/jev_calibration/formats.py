@@ -13,6 +13,17 @@ ENVELOPES: tuple[tuple[str, ...], ...] = ((), ("result",), ("result", "result"))
 GATEWAY_CONFIDENCE = ("providerMetadata", "typesafe", "confidence")
 """Vercel's gateway keeps confidence beside the answers, alone or keyed by question."""
 
+IN_RESPONSES: dict[str, list[tuple[str, ...]]] = {
+    "model": [("model",)],
+    "spend": [
+        ("usage", "cost"),
+        ("provider_metadata", "gateway", "cost"),
+        ("providerMetadata", "gateway", "cost"),
+    ],
+    "input_tokens": [("usage", "input_tokens"), ("usage", "inputTokens")],
+}
+"""Where Jev's API and the gateways keep these fields in a response."""
+
 TYPE_NAMES = {"boolean": "noul"}
 """What gateways call Jev's primitives."""
 
@@ -30,6 +41,8 @@ class Format(Struct, frozen=True, kw_only=True):
     marks: frozenset[str] = frozenset()
     """The fields by which `init` recognises the format."""
     fields: dict[str, str] = {}
+    """A format that maps `asked` is a log: only rows that have it count, and of those with one
+    `pair_by`, the last."""
     label_fields: dict[str, str] = {}
     question_at: str | None = None
     """The field that names the question, if there is a row for each case and question."""
@@ -41,7 +54,13 @@ NATIVE = Format()
 FORMATS = {
     "jev-eval": Format(
         marks=frozenset({"row", "question_hash", "question"}),
-        fields={"id": "row", "actual": "answer", "expected": "gold", "legend": "question.criteria"},
+        fields={
+            "id": "row",
+            "actual": "answer",
+            "expected": "gold",
+            "legend": "question.criteria",
+            "pair_by": "state_hash",
+        },
         question_at="id",
     ),
     "jevkit": Format(
@@ -52,6 +71,7 @@ FORMATS = {
             "legend": "request.questions.{question}.criteria",
             "pair_by": "request.state",
             "time": "ts",
+            "asked": "request.questions.{question}.type",
         },
     ),
     "jevassert": Format(

@@ -1,30 +1,40 @@
 """The result that `evaluate` returns and the fixtures give."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
-from msgspec import ValidationError, convert
+from msgspec.structs import replace
 
+from jev_calibration.arrays import Flags
 from jev_calibration.checks.check import Check
-from jev_calibration.checks.judgement import Judgement
-from jev_calibration.contract.document import Node
+from jev_calibration.checks.judgement import Context, Judgement
+from jev_calibration.contract.binding import bind
+from jev_calibration.contract.document import node_of
 from jev_calibration.contract.gates import GateReader
+from jev_calibration.contract.labels import loosely
 from jev_calibration.contract.load import canonical_field
 from jev_calibration.contract.model import Gate
+from jev_calibration.contract.scalars import Section
 from jev_calibration.contract.sections import Limit
 from jev_calibration.errors import CalibrationError, listing, quoted
+from jev_calibration.loading import COSTS
 from jev_calibration.metrics.sample import NO_VALUE, Sample
 from jev_calibration.reports.build import build_report, check_entry
 from jev_calibration.reports.terminal import CASES_SHOWN, failure_lines
 from jev_calibration.runs.extract import Field
-from jev_calibration.runs.joining import Joined, Sources
+from jev_calibration.runs.joining import Wanted
+from jev_calibration.runs.run import Run
 from jev_calibration.sources.columns import MISSING, Category
-from jev_calibration.text import as_text, fold
+from jev_calibration.text import as_text
+
+
+class GivenGates(Section, frozen=True):
+    gates: dict[str, Limit]
 
 
 class Result(Judgement):
-    sources: Sources
-    """Kept for `where`, which may ask for a field that was not read."""
+    read_again: Callable[[Wanted], Run]
+    """For a field that was not read the first time."""
 
     def __repr__(self) -> str:
         return f"<Result of {self.contract.name}: {'passed' if self.passed else 'failed'}>"
@@ -63,35 +73,47 @@ class Result(Judgement):
         for name, wanted in values.items():
             column = self._column(name)
             choices = wanted if isinstance(wanted, list | tuple | set) else [wanted]
-            keys = {fold(as_text(choice) or NO_VALUE) for choice in choices}
-            kept = column.among(lambda value: fold(value) in keys)  # noqa: B023
+            kept = self._matching(column, [as_text(choice) or NO_VALUE for choice in choices])
             known = column[sample.rows].present()
-            sample = sample.where(kept | ((column.codes == MISSING) & (NO_VALUE in keys)))
-            if not len(sample):
+            sample = sample.where(kept)
+            if not len(sample.valid if self.contract.needs_labels else sample.answered):
                 raise CalibrationError(
                     f"no valid case has {name} = {quoted(wanted)}. The values are: "
                     f"{listing(known)}."
                 )
-        gates = [gate for gate in self.contract.gates if gate.kind == "gate"]
-        return self._rejudged(sample, gates)
+        return self._rejudged(sample, [gate for gate in self.contract.gates if gate.kind == "gate"])
 
     def _rejudged(self, sample: Sample, gates: Sequence[Gate]) -> "Result":
-        own = {gate.name for gate in gates}
-        standing = [c for c in self.checks if c.kind == "standing" and c.name not in own]
-        result = Result(sample, gates, self.registry, self.drift, settled=standing)
-        result.sources = self.sources
+        """A limit on part of the run replaces no standing check of the whole."""
+        replaced = {gate.name for gate in gates} if len(sample.rows) == len(self.run) else set()
+        standing = [check for check in self._standing if check.name not in replaced]
+        gates = [replace(gate, kind="gate") for gate in gates]
+        result = Result(
+            sample, gates, self.registry, Context(today=self.context.today), settled=standing
+        )
+        result.read_again = self.read_again
         return result
+
+    @property
+    def _standing(self) -> list[Check]:
+        return [check for check in self.checks if check.kind == "standing"]
+
+    def _matching(self, column: Category, texts: Sequence[str]) -> Flags:
+        keys = set(map(loosely, texts))
+        kept = column.among(lambda value: loosely(value) in keys)
+        if column is self.run.answer or column is self.run.expected:
+            kept |= np.isin(column.codes, list(map(self.sample.code_of, texts)))
+        return np.asarray(kept | ((column.codes == MISSING) & (NO_VALUE in keys)))
 
     def _column(self, name: str) -> Category:
         fields = [Field(by.field, by.window) for by in self.contract.slices if by.name == name]
-        path = canonical_field(name, self.contract.run)
+        path = canonical_field(name, self.contract.run, self.contract.question)
         if not fields and path in ("answer", "expected"):
             return self.run.column(Field(path))
-        if (
-            not fields
-            and (fields := [Field(path), Field(f"meta.{path}")])[1] not in self.run.fields
-        ):
-            self.run.fields.update(Joined(self.contract, self.sources, fields).fields(fields))
+        if not fields:
+            fields = [Field(path), Field(f"meta.{path}")]
+            if not self.run.fields.keys() >= set(fields):
+                self.run.fields.update(self.read_again(Wanted(tuple(fields))).fields)
         for column in map(self.run.column, fields):
             if np.any(column.codes != MISSING):
                 return column
@@ -107,12 +129,16 @@ class Result(Judgement):
         __tracebackhide__ = True
         checks: Sequence[Check] = self.checks
         if gates:
-            try:
-                limits = convert(gates, dict[str, Limit])
-            except ValidationError:
-                raise CalibrationError("write each gate like ece={'max': 0.05}.") from None
-            reader = GateReader(self.registry, self.contract.automation, None)
-            own = reader.gates(limits, self.contract.decide, Node("", 0))
+            node = node_of(gates, None)
+            limits = bind(node_of({"gates": gates}, None), GivenGates, self.contract.folder).gates
+            reader = GateReader(self.registry, self.contract.outcome, self.contract.automation)
+            own = reader.gates(limits, self.contract.decide, node)
+            if lacking := [
+                name
+                for name in COSTS.numbers
+                if name not in self.run.numbers and gates.keys() & {"latency", "spend"}
+            ]:
+                self.run.numbers.update(self.read_again(Wanted(numbers=tuple(lacking))).numbers)
             checks = self._rejudged(self.sample, own).checks
         if failed := [check for check in checks if not check.passed]:
             report = build_report(self, 0)

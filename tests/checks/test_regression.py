@@ -34,8 +34,15 @@ def failures(result):
 
 def test_the_default_checks():
     rows = answered(0.9, 100, 90)
-    names = [check.name.removeprefix("regression.") for check in compare(rows, rows).checks[-5:]]
-    assert names == ["accuracy", "overconfidence", "brier", "automation_error", "cases"]
+    names = [check.name.removeprefix("regression.") for check in compare(rows, rows).checks[-6:]]
+    assert names == [
+        "accuracy",
+        "overconfidence",
+        "brier",
+        "automation_error",
+        "failure_rate",
+        "cases",
+    ]
     assert compare(rows, rows, regression=EVERY).passed
     assert compare(rows, rows, automation=None).passed
 
@@ -202,12 +209,14 @@ def test_nothing_to_compare_is_not_green():
     rows = answered(0.9, 100, 90)
     assert compare(rows[:29], rows).checks["regression.accuracy"].value is None
     assert not failures(compare(rows[:30], rows))
-    assert failures(compare(answered(0.8, 100, 90), answered(0.8, 100, 90))) == [
-        "regression.automation_error"
-    ]
-    assert len(failures(compare([], rows))) == 4
+    assert (
+        compare(answered(0.8, 100, 90), answered(0.8, 100, 90))
+        .checks["regression.automation_error"]
+        .skipped
+    )
+    assert len(failures(compare([], rows))) == 5
     missing = compare(rows, rows, baseline="gone.jsonl")
-    assert len(failures(missing)) == 5
+    assert len(failures(missing)) == 6
     assert "gone.jsonl: no file matches" in missing.checks["regression.brier"].message
 
 
@@ -253,6 +262,7 @@ def test_a_ref_is_read_with_its_own_contract_and_leaves_the_work_tree_alone():
         "regression.overconfidence was removed (its max was 0)",
         "regression.brier was removed (its max was 0)",
         "regression.automation_error was removed (its max was 0)",
+        "regression.failure_rate was removed (its max was 0)",
         "automation.threshold changed from 0.85 to 0.5",
     ]
 

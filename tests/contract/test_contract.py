@@ -42,7 +42,11 @@ def test_scalars_stay_as_typed():
     )
     assert (contract.version, contract.dataset_version) == ("1.10", "2026-09-01")
     assert contract.question.options == ["yes", "no", "on", "010"]
-    assert {gate.name: gate.limit for gate in contract.gates_in_force(ref=False)[2:]} == {
+    assert {
+        gate.name: gate.limit
+        for gate in contract.gates_in_force(ref=False)[4:]
+        if gate.name != "failure_rate"
+    } == {
         "cases": 50,
         "excluded_rate": 0.05,
         "ece": 0.01,
@@ -100,7 +104,11 @@ def test_wording_keeps_its_structure():
         ({"automation": "{threshold: 85}"}, 6, "a number from 0 to 1"),
         ({"automation": "{yes_at: 0.9}"}, 6, "takes `threshold`"),
         ({"question": "{type: noul}", "automation": "{threshold: 0.9}"}, 6, "takes `yes_at`"),
-        ({"question": "{type: noul}", "automation": "{yes_at: 0.1, no_at: 0.9}"}, 6, "from 0.5"),
+        (
+            {"question": "{type: noul}", "automation": "{yes_at: 0.1, no_at: 0.9}"},
+            6,
+            "above `no_at`",
+        ),
         ({"question": "{type: noul}", "signal": "confidence"}, 6, "no confidence"),
         (
             {
@@ -169,7 +177,7 @@ def test_decide_is_inherited_and_overridden():
         "measured}}}}"
     )
     contract = load(decide="certified", slices=slices)
-    gates = {gate.name: gate for gate in contract.gates_in_force(ref=False)[2:]}
+    gates = {gate.name: gate for gate in contract.gates_in_force(ref=False)[5:]}
     assert [gate.decide for gate in gates.values()] == [
         "measured",
         "measured",

@@ -261,7 +261,7 @@ def test_diagnosis():
 
     rows = [row("a", "b", 0.95)] * 2 + [row("c", "b", 0.9)] * 3 + [row("a", "c", 0.6)] * 5
     rows += [row("a", "a", 0.95)] * 10 + [row("a", None, 0.95)] * 15
-    diagnosis = judge(rows, automation=AT_90).diagnosis
+    diagnosis = judge(rows, automation=AT_90, signal="confidence").diagnosis
     assert [(each.answer, each.expected, each.count) for each in diagnosis.confusions] == [
         ("c", "b", 3),
         ("a", "b", 2),

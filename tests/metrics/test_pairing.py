@@ -45,7 +45,9 @@ def test_a_regression_is_told_in_the_unit_of_its_metric():
     )
 
 
-@pytest.mark.parametrize(("before", "after", "value"), [(0, 50, None), (50, 19, None), (1, 20, 0)])
+@pytest.mark.parametrize(
+    ("before", "after", "value"), [(0, 0, None), (0, 50, 0), (50, 19, None), (5, 5, 0)]
+)
 def test_a_change_in_automation_error_needs_automated_cases(before, after, value):
     runs = [[choice(0.9)] * each + [choice(0.6)] * (50 - each) for each in (before, after)]
     result = compare(*runs, automation={"threshold": 0.9})

@@ -64,7 +64,7 @@ def test_a_marked_test_with_no_contract_is_not_skipped(pytester):
 def test_generated_checks_carry_the_marker(project):
     project.makepyfile("def test_other(): pass")
     project.runpytest(FLAG, "-m", "jev_calibration").assert_outcomes(
-        passed=9, failed=1, deselected=1
+        passed=15, failed=1, deselected=1
     )
 
 
@@ -111,7 +111,7 @@ def test_hooks_and_a_run_that_is_read_once(pytester, spread):
             jev_calibration.where(answer="a").assert_gates(top={"max": 0.93})
     """)
     result = pytester.runpytest(FLAG, *spread)
-    result.assert_outcomes(passed=6, failed=3)
+    result.assert_outcomes(passed=9, failed=3)
     output = result.stdout.str()
     assert "top is 0.930; the limit is 0.9" in output
     assert "not judged: the metric gave no number" in output

@@ -7,7 +7,16 @@ import pytest
 from support import block, calibrated, inverted, write_contract
 
 FLAG = "--jev-calibration"
-CHECKS = ["contract", "leakage", "cases", "excluded_rate", "ece"]
+CHECKS = [
+    "contract",
+    "leakage",
+    "reading",
+    "sampling",
+    "cases",
+    "excluded_rate",
+    "failure_rate",
+    "ece",
+]
 
 
 @pytest.fixture
@@ -27,9 +36,9 @@ def gate(project, request):
 def test_a_failed_check_is_one_failed_test(project, gate):
     result = gate("--junitxml=junit.xml", "--jev-calibration-report=out")
     assert result.ret == pytest.ExitCode.TESTS_FAILED
-    result.assert_outcomes(passed=5, failed=1)
+    result.assert_outcomes(passed=8, failed=1)
     output = result.stdout.str()
-    assert output.count("demo: FAILED, 1 of 5 checks failed: ece") == 1
+    assert output.count("demo: FAILED, 1 of 8 checks failed: ece") == 1
     result.stdout.fnmatch_lines(
         [
             "ece: ECE is 0.166; the limit is 0.05.",
@@ -61,7 +70,7 @@ def test_a_contract_that_holds_is_green(project, gate):
     result = gate()
     assert result.ret == pytest.ExitCode.OK
     result.stdout.fnmatch_lines(
-        ["demo: all 5 checks passed", "*version 1", "*equal_width*", "*0.90–1.00*30*27*"]
+        ["demo: all 8 checks passed", "*version 1", "*equal_width*", "*0.90–1.00*30*27*"]
     )
 
 
@@ -76,12 +85,12 @@ def test_a_contract_that_holds_is_green(project, gate):
     ],
 )
 def test_test_paths_hide_no_contract(project, arguments):
-    project.runpytest(FLAG, *arguments).assert_outcomes(passed=5, failed=1)
+    project.runpytest(FLAG, *arguments).assert_outcomes(passed=8, failed=1)
 
 
 def test_a_contract_in_testpaths_hides_no_other(project, gate):
     write_contract(project.path / "tests", calibrated(), stem="second")
-    gate("-o", "testpaths=tests/*.py tests/*.yaml").assert_outcomes(passed=10, failed=1)
+    gate("-o", "testpaths=tests/*.py tests/*.yaml").assert_outcomes(passed=16, failed=1)
 
 
 def test_lf_runs_the_gate_when_only_other_tests_failed(project, gate):
@@ -89,7 +98,7 @@ def test_lf_runs_the_gate_when_only_other_tests_failed(project, gate):
     project.makepyfile(**{"tests/test_app": "def test_app(): assert 1 + 1 == 3"})
     gate()
     project.makepyfile(**{"tests/test_app": "def test_app(): assert 2 * 1 == 1 + 1"})
-    gate("--lf").assert_outcomes(passed=6)
+    gate("--lf").assert_outcomes(passed=9)
 
 
 @pytest.mark.parametrize("name", ["demo.txt", "moved.jev.yaml"])
@@ -103,7 +112,7 @@ def test_a_contract_that_is_lost_leaves_no_green_report(project, name):
 
 def test_from_a_subfolder(project, gate, monkeypatch):
     monkeypatch.chdir(project.path / "tests")
-    gate().assert_outcomes(passed=5, failed=1)
+    gate().assert_outcomes(passed=8, failed=1)
 
 
 def test_without_the_flag_nothing_is_gated_or_imported(project):
@@ -134,7 +143,7 @@ def test_a_check_is_rerun_by_its_node_id(project, flag):
     write_contract(project.path, inverted(), stem="second")
     result = project.runpytest(*flag, "calibration/demo.jev.yaml::ece")
     result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["demo: only partly checked. 4 of 5 checks were deselected*"])
+    result.stdout.fnmatch_lines(["demo: only partly checked. 7 of 8 checks were deselected*"])
 
 
 def test_a_failed_check_is_rerun_once_by_lf(gate):
@@ -202,8 +211,8 @@ def test_discovery_honours_norecursedirs_environments_and_the_ini(project):
         write_contract(project.path / place, calibrated(), name=place.strip("."))
     (project.path / "env/pyvenv.cfg").touch()
     (project.path / "elsewhere/demo.jev.yaml").rename(project.path / "elsewhere/demo.jev.yml")
-    project.runpytest(FLAG).assert_outcomes(passed=10, failed=1)
-    project.runpytest(FLAG, "-o", "jev_calibration_paths=elsewhere", ".").assert_outcomes(passed=6)
+    project.runpytest(FLAG).assert_outcomes(passed=16, failed=1)
+    project.runpytest(FLAG, "-o", "jev_calibration_paths=elsewhere", ".").assert_outcomes(passed=9)
     assert (
         project.runpytest(FLAG, "-o", "jev_calibration_paths=elsewhere calibraton").ret
         == pytest.ExitCode.USAGE_ERROR
@@ -213,7 +222,7 @@ def test_discovery_honours_norecursedirs_environments_and_the_ini(project):
 def test_a_contract_behind_a_link_is_gated(project, tmp_path):
     write_contract(tmp_path, inverted(), stem="linked")
     (project.path / "link").symlink_to(tmp_path)
-    project.runpytest(FLAG).assert_outcomes(passed=9, failed=2)
+    project.runpytest(FLAG).assert_outcomes(passed=15, failed=2)
 
 
 def test_a_link_to_a_contract_is_not_taken_for_the_same_contract(project):
@@ -240,7 +249,7 @@ def test_lf_does_not_pass_over_a_broken_contract(project, gate):
 def test_a_conftest_hides_no_contract(project):
     write_contract(project.path, calibrated(), stem="second")
     project.makeconftest("collect_ignore_glob = ['calibration*']")
-    project.runpytest(FLAG, ".").assert_outcomes(passed=10, failed=1)
+    project.runpytest(FLAG, ".").assert_outcomes(passed=16, failed=1)
     project.runpytest(FLAG, ".", "--lf").assert_outcomes(failed=1)
 
 

@@ -45,7 +45,7 @@ def test_the_verdict_and_what_to_open_come_first():
     html = html_of(judge(inverted()))
     assert 'class="verdict failed"' in html
     top = words(html.partition('class="tiles"')[0])
-    assert top.startswith("Jev calibration demo: 1 of 5 checks failed")
+    assert top.startswith("Jev calibration demo: 1 of 8 checks failed")
     assert "ECE is 0.166; the limit is 0.05. This could be noise" in top
     assert "52 cases to open, starting with c109 c110" in top
 
@@ -53,7 +53,7 @@ def test_the_verdict_and_what_to_open_come_first():
 def test_a_pass_has_no_cases_to_open():
     html = html_of(judge(calibrated()))
     assert 'class="verdict passed"' in html
-    assert "all 5 checks passed" in words(html)
+    assert "all 8 checks passed" in words(html)
     assert "to open" not in words(html)
 
 
@@ -162,7 +162,7 @@ def test_a_hundred_thousand_offending_cases_are_cut_and_counted():
 def test_the_largest_input_fits_and_says_what_is_missing():
     html = html_of(sprawling('"'))
     assert len(html.encode()) < 2_000_000
-    assert re.search(r"Showing \d+ of 25 failed checks", html)
+    assert re.search(r"Showing \d+ of 26 failed checks", html)
     assert re.search(r"Showing \d+ of 24 slice checks", html)
     assert "characters cut" in html
 

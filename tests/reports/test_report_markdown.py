@@ -58,14 +58,14 @@ def unfolded(markdown):
 
 def test_a_pass_is_a_heading_and_a_line_of_figures():
     heading, figures = unfolded(markdown_of(judge(calibrated()))).strip().split("\n\n")
-    assert heading == "## ✅ `demo`: all 5 checks passed"
+    assert heading == "## ✅ `demo`: all 8 checks passed"
     assert figures.startswith("ECE 0.015")
 
 
 def test_a_failure_says_what_broke_and_what_to_open_before_anything_is_unfolded():
     result = judge(inverted())
     top = unfolded(markdown_of(result))
-    assert top.startswith("## ❌ `demo`: FAILED, 1 of 5 checks failed")
+    assert top.startswith("## ❌ `demo`: FAILED, 1 of 8 checks failed")
     assert "ECE is 0.166; the limit is 0.05." in top
     assert "This could be noise" in top
     assert "52 cases to open, starting with `c109`, `c110`" in top
@@ -143,7 +143,7 @@ def test_it_says_how_many_cases_it_left_out():
 def test_the_largest_input_fits_a_comment_whole(filler):
     markdown = markdown_of(sprawling(filler))
     assert len(markdown.encode()) < 65_536
-    assert re.search(r"Showing \d+ of 25 failed checks", markdown)
+    assert re.search(r"Showing \d+ of 26 failed checks", markdown)
     assert "characters cut" in markdown
     assert "What was measured" in markdown
     assert_only_our_markup(markdown)

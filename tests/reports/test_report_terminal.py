@@ -142,7 +142,7 @@ def test_users_text_stays_text(pytester, monkeypatch, verbosity):
         assert not re.search(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]|##\[", text)
         assert "\\x1b[2Jcleared" in text
     commands = [line for line in result.outlines if line.lstrip().startswith("::")]
-    assert len(commands) == 4
+    assert len(commands) == 5
     assert all(line.startswith("::error file=demo.jev.yaml,line=") for line in commands)
 
 
@@ -161,7 +161,7 @@ def test_github_gets_a_summary_and_an_annotation_on_the_gates_line(pytester, mon
     assert annotation.startswith(f"::error file={pytester.path.name}/demo.jev.yaml,line={line},")
     assert "accuracy is 68.3%25" in annotation
     assert summary.read_text().startswith("earlier step\n")
-    assert summary.read_text().count("1 of 5 checks failed") == 1
+    assert summary.read_text().count("1 of 8 checks failed") == 1
 
 
 def test_a_green_pull_request_still_shows_what_it_weakened(pytester, monkeypatch):

@@ -140,8 +140,8 @@ SHAPES = [
 def test_each_shape_of_answer(shape):
     # Enough rows to pass from the slow first block to the fast ones.
     result = judge([{"expected": "a", **shape}] * 600, question=INTENT)
-    assert {case[1:] for case in summary(result)} == {("valid", 0.8, False)}
-    assert result.diagnosis.other_signal.ece == pytest.approx(0.1)
+    assert {case[1:] for case in summary(result)} == {("valid", 0.9, False)}
+    assert result.diagnosis.other_signal.ece == pytest.approx(0.2)
 
 
 def test_shapes_that_first_appear_late_in_a_file_are_seen():

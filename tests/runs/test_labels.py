@@ -80,7 +80,7 @@ def test_levels_that_are_named_by_numbers():
     assert "'3' is not an option" in refusal(rows(1, 3), question={"type": "score"})
 
 
-@pytest.mark.parametrize("gold", ["biling", "N/A"])
+@pytest.mark.parametrize("gold", ["biling", "none"])
 def test_a_slip_in_gold_is_caught_by_the_distribution(gold):
     answer = {
         "choice": "billing",

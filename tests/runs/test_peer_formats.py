@@ -47,7 +47,7 @@ def test_jevassert():
     }
     result = judge(None, run=run, question={"type": "score", "name": "size"})
     assert summary(result) == [
-        ("c1", "valid", 0.5, False),
+        ("c1", "valid", 0.8, False),
         ("c2", "failed", None, False),
         ("c3", "failed", None, False),
     ]
@@ -82,7 +82,7 @@ def test_jev_eval():
         run={"path": "cache.jsonl", "format": "jev-eval"},
         question={"type": "score", "name": "size"},
     )
-    assert summary(result) == [("0", "valid", 0.5, True), ("1", "failed", None, False)]
+    assert summary(result) == [("0", "valid", 0.8, True), ("1", "failed", None, False)]
 
 
 def test_jevkit_pairs_by_state_and_never_shows_it():
@@ -93,7 +93,7 @@ def test_jevkit_pairs_by_state_and_never_shows_it():
                 "id": f"sha256:{name}{place}",
                 "request": {"state": {"text": f"secret {place}"}},
                 "label": {"intent": "a"},
-                "answers": {"intent": ANSWER | {"choice": label}} if place else {},
+                "answers": {"intent": {"choice": label, "confidence": 0.8}} if place else {},
             }
             for place in range(3)
         ]

@@ -24,7 +24,11 @@ pytestmark = pytest.mark.usefixtures("folder")
 def test_most_calls_failed():
     result = judge([failed()] * 285 + block(0.8, 15, 12))
     assert result.checks["ece"].passed
-    assert [check.name for check in result.checks if not check.passed] == ["cases", "excluded_rate"]
+    assert [check.name for check in result.checks if not check.passed] == [
+        "cases",
+        "excluded_rate",
+        "failure_rate",
+    ]
     assert "15 of 300 rows are valid cases (285 failed)" in result.checks["cases"].message
     assert len(result.checks["excluded_rate"].case_ids) == 285
 
@@ -41,7 +45,7 @@ def test_a_glob_that_matches_nothing():
 
 
 @pytest.mark.parametrize(
-    "score", [float("nan"), float("inf"), 1.7, -0.1, True, None, "high", [0.5], 10**400]
+    "score", [float("nan"), float("inf"), 1.7, -0.1, True, "high", [0.5], 10**400]
 )
 @pytest.mark.parametrize("line", [2, 900])
 def test_a_bad_score_names_file_line_and_case(score, line):
@@ -52,8 +56,8 @@ def test_a_bad_score_names_file_line_and_case(score, line):
 
 def test_a_missing_score_points_to_the_other_signal():
     row = {"expected": "a", "actual": {"choice": "a", "probabilities": {"a": 1}}}
-    assert "set `signal: probability`" in refusal([row])
-    assert judge([row], signal="probability").ece == 0
+    assert "set `signal: probability`" in refusal([row], signal="confidence")
+    assert judge([row]).ece == 0
     assert "noul is missing" in refusal(
         [{"expected": True, "actual": {"type": "noul"}}], question={"type": "noul"}
     )

@@ -119,7 +119,7 @@ def test_wide_distributions_read_as_narrow_ones_do():
         answer("Ünï", wide | {"ünï": 0.3}),
         answer("é", wide | {"é": "40%"}),
         answer("a", {}),
-        answer("a", wide),
+        answer("a", wide | {"b": 1}),
     ]
     rows = [answer("a", wide | {"a": 0.25, "aa": 1e-05})] * 400 + odd
     cases = list(judge(rows, signal="probability").run)

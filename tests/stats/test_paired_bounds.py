@@ -1,15 +1,14 @@
 """The intervals of the changes between two runs."""
 
-from itertools import product
-
 import numpy as np
 import pytest
 from scipy import stats
-from support import spread
+from support import spread, tally_of
 
 from jev_calibration.stats import paired
 from jev_calibration.stats.binning import equal_width
 from jev_calibration.stats.tally import Design
+from jev_calibration.stats.terms import Terms
 
 Z = stats.norm.isf(0.05)
 
@@ -18,13 +17,23 @@ def run(*blocks):
     return spread(blocks)
 
 
-def pairs_of(before, after, group=None):
-    """Cases are automated from 0.85."""
-    sides = [
-        paired.Side((score * 1e9).round().astype(int), outcome, outcome | True, score >= 0.85)
-        for score, outcome in (before, after)
-    ]
-    return paired.Pairs(*sides, Design.of(group), lambda tally: equal_width(tally, 10, 20))
+def pairs_of(before, after):
+    sides = []
+    for score, outcome in (before, after):
+        tally, billionths = tally_of(score, outcome), (score * 1e9).round().astype(int)
+        sides.append(
+            paired.Side(billionths, outcome, outcome | True, tally, equal_width(tally, 10, 20))
+        )
+    return *sides, Design()
+
+
+def error_change(before, after, lowest=0.85, group=None):
+    """Of the cases whose score is `lowest` or more."""
+    terms = (
+        Terms(np.flatnonzero(score >= lowest), ~right[score >= lowest], Design.of(group))
+        for score, right in (before, after)
+    )
+    return paired.mean_change(*terms).rise
 
 
 def with_two_flips(rise, copies=1):
@@ -37,18 +46,14 @@ def with_two_flips(rise, copies=1):
 def test_the_interval_of_a_change_in_brier(growth):
     before, after = run((0.6, 50, 30), (0.9, 50, 45)), run((0.7, 50, 25), (0.95, 50, 47))
     rise = (after[0] - after[1]) ** 2 - (before[0] - before[1]) ** 2
-    found = paired.brier_change(pairs_of(before, after)).worsening
+    found = paired.brier_change(*pairs_of(before, after)).rise
     assert found.bounds(0.05, growth) == pytest.approx(with_two_flips(rise, growth))
 
 
-def test_pairs_have_one_order_even_when_they_differ_in_a_single_bit():
-    scores = [0, 1e-9, 2e-9, 4e-9, 2**29 / 1e9]
-    cases = np.array(list(product(scores, (0, 1), repeat=2)))
-    orders = []
-    for each in (cases, cases[::-1]):
-        pairs = pairs_of((each[:, 0], each[:, 1] == 1), (each[:, 2], each[:, 3] == 1))
-        orders.append([(side.score, side.outcome) for side in (pairs.before, pairs.after)])
-    assert np.array_equal(*orders)
+def test_the_order_of_the_pairs_changes_no_bit_of_an_interval():
+    rise = np.random.default_rng(0).normal(0, 0.1, 999)
+    forward, backward = (paired.paired_bounds(own, Design())(0.05, 1) for own in (rise, rise[::-1]))
+    assert forward == backward
 
 
 def test_groups_shrink_the_pairs_by_their_design_effect():
@@ -56,17 +61,17 @@ def test_groups_shrink_the_pairs_by_their_design_effect():
     before, after = np.ones(32, bool), np.ones(32, bool)
     after[:2] = before[4:6] = False
     score = np.full(32, 0.9)
-    pairs = pairs_of((score, before), (score, after), np.arange(32) // 4)
+    rise = error_change((score, before), (score, after), group=np.arange(32) // 4)
     cases = 32 / ((64 / 7 + 4) / (4 + 1))
     reach = Z * (cases * 4 / 32 + 2) ** 0.5 / (cases + 2)
-    assert paired.accuracy_change(pairs).worsening.bounds(0.05, 1) == pytest.approx((-reach, reach))
+    assert rise.bounds(0.05, 1) == pytest.approx((-reach, reach))
 
 
-@pytest.mark.parametrize("change", [paired.accuracy_change, paired.automation_error_change])
-def test_a_change_in_a_rate_stays_within_one(change):
+@pytest.mark.parametrize("lowest", [0, 0.85])
+def test_a_change_in_a_rate_stays_within_one(lowest):
     right, wrong = (run((0.9, 2, each), (0.5, 2, each)) for each in (2, 0))
-    assert change(pairs_of(right, wrong)).worsening.bounds(0.001, 1)[1] == 1
-    assert change(pairs_of(wrong, right)).worsening.bounds(0.001, 1)[0] == -1
+    assert error_change(right, wrong, lowest).bounds(0.001, 1)[1] == 1
+    assert error_change(wrong, right, lowest).bounds(0.001, 1)[0] == -1
 
 
 @pytest.mark.parametrize("order", [1, -1])
@@ -81,18 +86,18 @@ def test_automation_error_agrees_with_the_bootstrap_when_coverage_changes(order)
         np.random.default_rng(0).multinomial(10_000, shares, 20_000).T
     )
     rise = (wrong + new_wrong) / (right + wrong + new_right + new_wrong) - wrong / (right + wrong)
-    found = paired.automation_error_change(pairs_of(*(narrow, wide)[::order])).worsening
+    found = error_change(*(narrow, wide)[::order])
     assert found.bounds(0.05, 1) == pytest.approx(np.quantile(rise * order, (0.05, 0.95)), abs=3e-4)
 
 
 def test_an_imagined_flip_weighs_as_one_case_of_the_smaller_region():
     before, after = run((0.9, 20, 20), (0.5, 80, 80)), run((0.9, 100, 100))
-    found = paired.automation_error_change(pairs_of(before, after)).worsening
+    found = error_change(before, after)
     assert found.bounds(0.05, 1) == pytest.approx(with_two_flips(np.zeros(100)) * 100 / 20)
 
 
 def overconfidence_bounds(before, after):
-    return paired.overconfidence_change(pairs_of(before, after)).worsening.bounds(0.05, 1)
+    return paired.overconfidence_change(*pairs_of(before, after)).rise.bounds(0.05, 1)
 
 
 def test_between_overconfident_runs_the_rise_has_the_paired_interval():
@@ -101,11 +106,13 @@ def test_between_overconfident_runs_the_rise_has_the_paired_interval():
     assert overconfidence_bounds(before, after) == pytest.approx(with_two_flips(rise))
 
 
-def test_after_an_underconfident_run_the_rise_has_the_interval_of_the_new_run():
+def test_a_rise_is_beyond_noise_only_as_far_as_the_new_run_is_overconfident():
     before, after = run((0.6, 300, 240)), run((0.95, 300, 240))
+    z = 0.15 / (0.95 * 0.05 / 300) ** 0.5
     assert overconfidence_bounds(before, after) == pytest.approx(
-        with_two_flips(after[0] - after[1])
+        (0.15 * (1 - 1.85 / z), with_two_flips(after[0] - after[1])[1])
     )
+    assert overconfidence_bounds(run((0.8, 300, 240)), run((0.83, 300, 240)))[0] < 0
 
 
 def test_between_underconfident_runs_nothing_can_have_risen():
@@ -130,7 +137,7 @@ def test_a_change_in_ece_allows_for_the_noise_that_lifts_it(order, growth):
     spread = variance[:100].sum() ** 0.5 + variance[100:].sum() ** 0.5 - (200 * 0.16) ** 0.5
     lift = stats.halfnorm.mean() * spread / 200 / growth**0.5
     allowance = (-lift, 0) if order == 1 else (0, lift)
-    found = paired.ece_change(pairs_of(*(one_bin, two_bins)[::order])).worsening
+    found = paired.ece_change(*pairs_of(*(one_bin, two_bins)[::order])).rise
     assert float(found.value) == pytest.approx(order * (0.125 - 0.025))
     assert found.bounds(0.05, growth) == pytest.approx(
         with_two_flips(rise * order, growth) + allowance

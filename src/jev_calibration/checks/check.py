@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from jev_calibration.contract.model import CheckKind, Gate
 from jev_calibration.contract.scalars import Bound, Decide
+from jev_calibration.contract.sections import Accept
 from jev_calibration.errors import suggestion
 from jev_calibration.figures import Unit
 from jev_calibration.metrics.offenders import Offenders
@@ -53,6 +54,14 @@ class Verdict(Struct, frozen=True, kw_only=True):
     """Where the contract sets it."""
     kind: CheckKind = "standing"
     slice: str | None = None
+    file: str | None = None
+    """The file that sets it, which may be one that the contract extends."""
+    skipped: bool = False
+    """There was nothing to compare. Then it has not failed, and is never shown as a pass."""
+    accepted: Accept | None = None
+    """It broke its limit, and passes only because the contract accepts that for now."""
+    began: str | None = None
+    """For a monitor that failed, the window in which the trouble began."""
     unit: Unit = "count"
     before: float | None = None
     after: float | None = None
@@ -67,7 +76,7 @@ class Check(Verdict, frozen=True, kw_only=True):
 
     @classmethod
     def of(cls, gate: Gate, passed: bool, message: str, **findings: Any) -> "Check":
-        keys = ("name", "limit", "bound", "decide", "line", "kind", "slice")
+        keys = ("name", "limit", "bound", "decide", "line", "kind", "slice", "file")
         settings = {key: getattr(gate, key) for key in keys}
         return cls(passed=passed, message=message, **settings | findings)
 
@@ -81,6 +90,9 @@ class Check(Verdict, frozen=True, kw_only=True):
 
 class Checks(tuple[Check, ...]):
     """A contract's checks in order, which can also be looked up by name."""
+
+    def __contains__(self, key: object) -> bool:
+        return any(key == check.name if isinstance(key, str) else key is check for check in self)
 
     @overload
     def __getitem__(self, key: SupportsIndex | str, /) -> Check: ...

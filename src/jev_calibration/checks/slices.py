@@ -31,7 +31,7 @@ def judge_slice(gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk
     risk = replace(risk, of_breach=risk.of_breach / max(len(parts), 1))
     values, counted, small = [], [], []
     for value, sample in parts.items():
-        measurement = metric(sample, gate.exact_limit)
+        measurement = metric(sample, gate.exact_limit, **gate.options)
         cases = len(sample) if measurement.cases is None else measurement.cases
         too_small = _is_too_small(gate, metric, value, sample, measurement, cases)
         judged = replace(measurement, unjudged=None) if too_small else measurement
@@ -57,14 +57,22 @@ def _is_too_small(
     gate: Gate, metric: Metric, value: str, sample: Sample, measurement: Measurement, cases: int
 ) -> bool:
     """Whether a value counts only when its breach is beyond noise."""
-    if measurement.unjudged is None or (len(sample) and cases < SMALL):
+    if measurement.unjudged is None or (
+        len(sample.answered)
+        and cases < SMALL
+        and (len(sample) or not metric.labelled or len(sample.answered) < SMALL)
+    ):
         return cases < SMALL
-    if not len(sample):
+    if not len(
+        sample.answered if sample.contract.sampling or not metric.labelled else sample.valid
+    ):
         # Fail a value that has 30 or more rows and no valid case. `(none)` is exempt, because
         # failed rows often lack the field.
         return len(sample.rows) < SMALL or value == NO_VALUE
     # An answer that is excluded from automation has nothing there to judge.
-    excluded = metric.needs is not None and not sample.run.eligible[sample.valid].any()
+    excluded = (
+        metric.needs in ("automation", "cost") and not sample.run.eligible[sample.answered].any()
+    )
     return excluded or (gate.decide == "significant" and not sample.wrong.all())
 
 

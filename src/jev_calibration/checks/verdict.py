@@ -25,8 +25,10 @@ class Risk(Struct, frozen=True):
     @classmethod
     def of(cls, gate: Gate, together: Sequence[Gate]) -> "Risk":
         """The `significant` checks split one alpha (Bonferroni), so they rarely cry wolf."""
-        sharing = sum(other.decide == "significant" for other in together)
-        alpha = ALPHA / sharing if gate.decide == "significant" else ALPHA
+        sharing = sum(
+            other.decide == "significant" and other.kind != "monitor" for other in together
+        )
+        alpha = ALPHA / max(sharing, 1) if gate.decide == "significant" else ALPHA
         return cls(alpha, alpha)
 
     def interval(self, bounds: Bounds, gate: Gate, growth: float = 1.0) -> Interval:
@@ -76,7 +78,8 @@ def judge(gate: Gate, measurement: Measurement, unit: Unit, risk: Risk, cases: i
     return Check.of(
         gate,
         passed,
-        f"{finding}; {rule} {limit_figure(gate.limit, unit)}",
+        f"{finding}; {rule} {limit_figure(gate.limit, unit)}"
+        + (f". {measurement.advice}" if measurement.advice and not passed else ""),
         value=float(value),
         unit=unit,
         interval=interval,
@@ -88,7 +91,9 @@ def judge(gate: Gate, measurement: Measurement, unit: Unit, risk: Risk, cases: i
 
 
 def judge_gate(sample: Sample, gate: Gate, metric: Metric, risk: Risk) -> Check:
-    return judge(gate, metric(sample, gate.exact_limit), metric.unit, risk, len(sample))
+    return judge(
+        gate, metric(sample, gate.exact_limit, **gate.options), metric.unit, risk, len(sample)
+    )
 
 
 def bin_evidence(bin: Bin, contract: Contract) -> Evidence:

@@ -3,11 +3,12 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+import numpy as np
 from msgspec.structs import replace
 
 from jev_calibration.api import load_contract
-from jev_calibration.arrays import HALF, ONE
-from jev_calibration.checks.judgement import Judgement
+from jev_calibration.arrays import HALF, MISSING, ONE, Ints
+from jev_calibration.checks.judgement import Context, Judgement
 from jev_calibration.cli.console import say
 from jev_calibration.contract.gates import INTEGRITY_CHECKS
 from jev_calibration.contract.model import Contract
@@ -15,12 +16,13 @@ from jev_calibration.errors import CalibrationError, quoted
 from jev_calibration.figures import figure, limit_figure
 from jev_calibration.history.drift import find_drift
 from jev_calibration.loading import load_run
+from jev_calibration.metrics.diagnosis import Diagnosis
 from jev_calibration.metrics.registry import registry
 from jev_calibration.metrics.sample import Sample
 from jev_calibration.runs.joining import split_key
 from jev_calibration.stats.bounds import ALPHA
 from jev_calibration.stats.tally import Tally
-from jev_calibration.stats.threshold import fewest_cases, lowest_threshold
+from jev_calibration.stats.threshold import Certified, fewest_cases, lowest_error, lowest_threshold
 from jev_calibration.text import counted
 
 
@@ -30,40 +32,91 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--max-error", type=_rate, default=0.05, metavar="RATE", help="default: 0.05"
     )
     parser.add_argument("--split", default="dev", help="any split but the gated one (default: dev)")
+    parser.add_argument(
+        "--per-answer", action="store_true", help="find a threshold for each answer"
+    )
 
 
 def run(options: Namespace) -> int:
     if not 1e-9 <= options.max_error < 1:
         raise CalibrationError("--max-error must be above 0 and below 1. Write 5% as 0.05.")
-    sample = _tuning_sample(load_contract(options.contract, strict=False), options.split)
-    regions = _regions(sample.contract, sample.where(sample.run.eligible).tally)
-    alpha, limit = ALPHA / len(regions), limit_figure(options.max_error, "percent")
+    contract = load_contract(options.contract, strict=False)
+    if contract.decision:
+        raise CalibrationError(
+            "a decision has no score. Name the contract of one of its questions.", contract.file
+        )
+    if options.per_answer and contract.outcome.kind == "yes":
+        raise CalibrationError(
+            "a yes/no outcome already has a threshold for each answer. Leave out --per-answer."
+        )
+    sample = _tuning_sample(contract, options.split)
+    per_answer = options.per_answer or bool(contract.automation and contract.automation.per_answer)
+    regions = _regions(sample, per_answer)
+    alpha, limit = ALPHA / max(len(regions), 1), limit_figure(options.max_error, "percent")
     say(
         f"{counted(len(sample), 'valid case')} in split {options.split}; error of at most {limit}, "
-        "with 95% confidence."
+        "with 95% confidence" + (", for all answers together." if per_answer else ".")
     )
-    certified = False
-    for key, cells in regions.items():
-        found = lowest_threshold(cells, options.max_error, alpha)
-        if found is None:
-            least = fewest_cases(options.max_error, alpha)
-            say(
-                f"No {key} can be certified here. Even with no errors it takes {least:,} cases "
-                "or more."
+    if contract.outcome.kind != "yes":
+        say(f"signal: {sample.run.provenance.trigger}", *["per_answer:"] * per_answer)
+    reports = [
+        _report(sample, key, cells, options.max_error, alpha) for key, cells in regions.items()
+    ]
+    say(*("  " * per_answer + line for _, lines in reports for line in lines))
+    return 0 if any(certified for certified, _ in reports) else 1
+
+
+def _report(
+    sample: Sample, key: str, cells: Tally, max_error: float, alpha: float
+) -> tuple[bool, list[str]]:
+    """Whether a threshold is certified, and what to say of it."""
+    found = lowest_threshold(cells, max_error, alpha)
+    if found is None:
+        least, lowest = fewest_cases(max_error, alpha), lowest_error(cells, alpha)
+        lines = [
+            f"No {key} can be certified here. Even with no errors it takes {least:,} cases or more."
+        ]
+        if lowest and (found := lowest_threshold(cells, lowest, alpha)):
+            lines.append(
+                f"  the lowest error that can be is {limit_figure(lowest, 'percent')}, with "
+                f"{key}: {_score(key, found) / ONE:g}"
             )
-            continue
-        certified = True
-        score = (
-            min(ONE - found.confidence, HALF - ONE // 1000) if key == "no_at" else found.confidence
-        )
-        say(
-            f"{key}: {score / ONE:g}",
-            f"  coverage {figure(found.automated / len(sample), 'percent')} ({found.automated:,} "
-            f"of {len(sample):,} cases)",
-            f"  error {figure(found.wrong / found.automated, 'percent')} ({found.wrong:,} wrong), "
-            f"at most {figure(found.error_bound, 'percent', options.max_error)}",
-        )
-    return 0 if certified else 1
+            lines += _missed(sample, key, found)
+        return False, lines
+    region, total = cells[cells.confidence >= found.confidence], _mass(sample, sample.labelled)
+    coverage, error = region.total() / total, float(region.average(region.wrong))
+    return True, [
+        f"{key}: {_score(key, found) / ONE:g}",
+        f"  coverage {figure(coverage, 'percent')} ({found.automated:,} of "
+        f"{len(sample.labelled):,} cases)",
+        f"  error {figure(error, 'percent')} ({found.wrong:,} wrong), at most "
+        f"{figure(found.error_bound, 'percent', max_error)}",
+        *_missed(sample, key, found),
+    ]
+
+
+def _score(key: str, found: Certified) -> int:
+    return min(ONE - found.confidence, HALF - ONE // 1000) if key == "no_at" else found.confidence
+
+
+def _missed(sample: Sample, key: str, found: Certified) -> list[str]:
+    """Where yes is rare, a low error can hide that most of it is automated as no."""
+    if (
+        key != "no_at"
+        or sample.contract.outcome.kind != "yes"
+        or not len(yes := sample.with_gold("yes"))
+    ):
+        return []
+    missed = yes[sample.run.trigger[yes] <= _score(key, found)]
+    share = figure(_mass(sample, missed) / _mass(sample, yes), "percent")
+    return [
+        f"  {share} of the cases whose gold is yes are missed ({len(missed):,} of {len(yes):,})"
+    ]
+
+
+def _mass(sample: Sample, rows: Ints) -> float:
+    weight = sample.run.design[rows].weight
+    return len(rows) if weight is None else float(weight.sum())
 
 
 def _rate(text: str) -> float:
@@ -77,13 +130,14 @@ def _tuning_sample(contract: Contract, split: str) -> Sample:
     )
     if split_key(split) == split_key(contract.split):
         raise CalibrationError(f"{quoted(split)} is the gated split. {why}")
-    contract = replace(contract, split=split, slices=())
+    gated, contract = contract, replace(contract, split=split, slices=(), needs_labels=True)
     run = load_run(contract)
-    if run.split is None:
+    if run.provenance.split is None:
         raise CalibrationError(f"the run has no splits, so all of it is gated. {why}")
-    sample, wanted = Sample(contract, run), (*INTEGRITY_CHECKS, "excluded_rate")
+    sample, wanted = Sample(contract, run), (*INTEGRITY_CHECKS, "excluded_rate", "failure_rate")
+    drift = find_drift(gated, load_run(gated) if gated.lock.path.exists() else run)
     gates = [gate for gate in contract.gates if gate.name in wanted]
-    for check in Judgement(sample, gates, registry(), find_drift(contract, run)).checks:
+    for check in Judgement(sample, gates, registry(), Context(drift)).checks:
         if not check.passed:
             raise CalibrationError(
                 f"the {check.name} check fails on split {split}: {check.message}."
@@ -91,10 +145,28 @@ def _tuning_sample(contract: Contract, split: str) -> Sample:
     return sample
 
 
-def _regions(contract: Contract, eligible: Tally) -> dict[str, Tally]:
+def _regions(sample: Sample, per_answer: bool) -> dict[str, Tally]:
     """The cases that each of the contract's thresholds could automate."""
+    contract, run = sample.contract, sample.run
+    if per_answer:
+        excluded = (
+            [sample.code_of(answer) for answer in contract.automation.excluded]
+            if contract.automation
+            else []
+        )
+        # An answer that has no threshold yet is one to find a threshold for.
+        open_run = replace(run, eligible=~np.isin(run.answer.codes, excluded))
+        parts = (
+            Sample(contract, open_run)
+            .where(open_run.eligible & (run.answer.codes != MISSING))
+            .split(run.answer)
+        )
+        return {name: Diagnosis(part).triggers for name, part in parts if len(part)}
+    eligible = Diagnosis(sample).triggers
     if contract.outcome.kind != "yes":
         return {"threshold": eligible}
+    # The search is over today's scores, whatever side the contract's cuts put them on.
+    eligible = replace(eligible, asserted=eligible.score >= HALF)
     sides = {"yes_at": eligible[eligible.asserted], "no_at": eligible[~eligible.asserted]}
     used = [key for key in sides if getattr(contract.automation, key, None) is not None]
     return {key: sides[key] for key in used or sides}

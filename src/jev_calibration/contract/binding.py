@@ -1,28 +1,31 @@
 """Turns YAML nodes into typed sections, with errors that give the line and the remedy."""
 
+import os
 import re
 from functools import cache
 from math import isfinite
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 import msgspec
 
 from jev_calibration.contract.document import Node
+from jev_calibration.contract.scalars import FilePath
 from jev_calibration.contract.sections import Limit
 from jev_calibration.errors import ContractError, listing, quoted, suggestion
+from jev_calibration.paths import Folder
 from jev_calibration.text import fold
 
 _Section = TypeVar("_Section", bound=msgspec.Struct)
 
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(%?)")
-_JSON_LITERAL = re.compile(
-    r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,8}[1-9]"
-)
+_FLAGS = dict.fromkeys(("true", "yes", "on"), True) | dict.fromkeys(("false", "no", "off"), False)
 
 
-def bind(node: Node, section: type[_Section], file: str, name: str = "") -> _Section:
-    return cast(_Section, _Binder(file).value(node, section, name))
+def bind(node: Node, section: type[_Section], folder: Folder, name: str = "") -> _Section:
+    """Paths come out starting at `folder`, whichever file wrote them."""
+    return cast(_Section, _Binder(folder).value(node, section, name))
 
 
 @cache
@@ -43,13 +46,13 @@ def _shape(hint: Any) -> type:
 
 
 class _Binder:
-    def __init__(self, file: str) -> None:
-        self.file = file
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
 
     def value(self, node: Node, hint: Any, name: str) -> Any:
         bare = _bare(hint)
         if bare is Any:
-            return self._content(node)
+            return node.content()
         choices = get_args(bare) if get_origin(bare) in (Union, UnionType) else (hint,)
         if node.null:
             if NoneType in choices:
@@ -77,7 +80,7 @@ class _Binder:
         for key, item in items.items():
             if key not in fields:
                 problem = f"unknown key {quoted(prefix + key)}. {suggestion(key, fields)}"
-                raise ContractError(problem, self.file, item.line)
+                raise item.error(problem)
         values = {}
         for key, field in fields.items():
             if key in items:
@@ -96,6 +99,10 @@ class _Binder:
                 return fold(text)
             known = suggestion(text, get_args(bare))
             raise self._error(node, name, f"cannot be {quoted(text)}. {known}")
+        if bare is bool:
+            if fold(text) not in _FLAGS:
+                raise self._error(node, name, f"must be true or false, not {quoted(text)}.")
+            return _FLAGS[fold(text)]
         if bare in (int, float):
             number = _NUMBER.fullmatch(fold(text))
             value = float(number[1]) if number else float("nan")
@@ -105,20 +112,13 @@ class _Binder:
             value = round(value / 100, 15) if number[2] else value
             value = int(value) if bare is int and value.is_integer() else value
         try:
-            return msgspec.convert(value, hint)
+            value = msgspec.convert(value, hint)
         except msgspec.ValidationError:
             wanted = get_args(hint)[1].title
             raise self._error(node, name, f"must be {wanted}, not {quoted(text)}.") from None
-
-    def _content(self, node: Node) -> Any:
-        """Free-form wording, typed only where JSON would spell the value the same way."""
-        if isinstance(node.value, list):
-            return [self._content(item) for item in node.value]
-        if isinstance(node.value, dict):
-            return {key: self._content(item) for key, item in node.value.items()}
-        if node.plain and _JSON_LITERAL.fullmatch(node.value):
-            return msgspec.json.decode(node.value)
-        return None if node.null else node.value
+        if hint == FilePath and node.file and node.folder != self.folder.path:
+            return Path(os.path.relpath(node.folder / value, self.folder.path)).as_posix()
+        return value
 
     def _describe(self, hint: Any) -> str:
         if _shape(hint) is not dict:
@@ -130,4 +130,4 @@ class _Binder:
         return f"a mapping with keys from: {listing(_fields(hint))}"
 
     def _error(self, node: Node, name: str, problem: str) -> ContractError:
-        return ContractError(f"{name or 'a contract'} {problem}", self.file, node.line)
+        return node.error(f"{name or 'a contract'} {problem}")

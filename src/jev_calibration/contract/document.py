@@ -1,16 +1,24 @@
 """YAML read as people type it: every scalar stays text, and every value knows its line."""
 
 import codecs
-from collections.abc import Iterator
-from pathlib import Path
+import re
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from functools import partial
+from pathlib import Path, PurePath
 from typing import Any
 
+import msgspec
 import yaml
 from msgspec import Struct
 
 from jev_calibration import limits
 from jev_calibration.errors import ContractError, quoted
+from jev_calibration.paths import File
 
+_JSON_LITERAL = re.compile(
+    r"true|false|0|-?[1-9][0-9]{0,14}|-?(0|[1-9][0-9]{0,8})\.[0-9]{0,8}[1-9]"
+)
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -21,6 +29,7 @@ class Node(Struct, frozen=True):
     """For a mapping's value, the line of its key."""
     plain: bool = False
     """Whether a scalar was written without quotes."""
+    file: File | None = None
 
     @property
     def null(self) -> bool:
@@ -31,23 +40,66 @@ class Node(Struct, frozen=True):
         node = self
         for key in keys:
             children = node.value if isinstance(node.value, dict) else {}
-            node = children.get(key) or Node("", node.line, plain=True)
+            node = children.get(key) or Node("", node.line, True, node.file)
         return node
 
     def line_of(self, *keys: str) -> int:
         return self.child(*keys).line
 
+    @property
+    def folder(self) -> Path:
+        """Where the paths start that were written here."""
+        return self.file.path.parent if self.file else Path.cwd()
 
-def read_document(path: Path, file: str) -> Node:
+    def error(self, problem: str) -> ContractError:
+        return ContractError(problem, self.file.name if self.file else None, self.line)
+
+    def content(self) -> Any:
+        """As plain data, typed only where JSON would spell the value the same way."""
+        if isinstance(self.value, list):
+            return [item.content() for item in self.value]
+        if isinstance(self.value, dict):
+            return {key: item.content() for key, item in self.value.items()}
+        if self.plain and _JSON_LITERAL.fullmatch(self.value):
+            return msgspec.json.decode(self.value)
+        return None if self.null else self.value
+
+
+def node_of(value: object, file: File | None, line: int = 0, depth: int = 0) -> Node:
+    """A Python value, as if it had been written in YAML on this line."""
+    if depth > limits.CONTRACT_DEPTH:
+        raise Node("", line, file=file).error("this value is nested too deeply.")
+    if isinstance(value, Enum):
+        value = value.value
+    inner = partial(node_of, file=file, line=line, depth=depth + 1)
+    if isinstance(value, Mapping):
+        return Node(
+            {str(inner(key).value): inner(item) for key, item in value.items()}, line, False, file
+        )
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=str)
+    if isinstance(value, list | tuple):
+        return Node(list(map(inner, value)), line, False, file)
+    if value is None or isinstance(value, bool):
+        return Node(msgspec.json.encode(value).decode(), line, True, file)
+    return Node(str(value), line, not isinstance(value, str | PurePath), file)
+
+
+def read_document(source: File) -> Node:
     try:
-        with path.open("rb") as stream:
+        with source.path.open("rb") as stream:
             data = stream.read(limits.CONTRACT_BYTES + 1).removeprefix(codecs.BOM_UTF8)
     except OSError as error:
-        raise ContractError(f"cannot be read: {error.strerror}.", file) from None
+        raise ContractError(f"cannot be read: {error.strerror}.", source.name) from None
+    return parse_document(data, source)
+
+
+def parse_document(data: bytes, source: File) -> Node:
+    file = source.name
     if len(data) > limits.CONTRACT_BYTES:
         raise ContractError(f"is over {limits.CONTRACT_BYTES:,} bytes, a contract's limit.", file)
     try:
-        return _Composer(yaml.parse(data.decode(), _LOADER), file).document()
+        return _Composer(yaml.parse(data.decode(), _LOADER), source).document()
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ContractError("this is not UTF-8 text. Save the file as UTF-8.", file, line) from None
@@ -69,9 +121,9 @@ def read_document(path: Path, file: str) -> Node:
 class _Composer:
     """Builds nodes from parser events, so that limits apply before anything large exists."""
 
-    def __init__(self, events: Iterator[Any], file: str) -> None:
+    def __init__(self, events: Iterator[Any], source: File) -> None:
         self.events = events
-        self.file = file
+        self.source, self.file = source, source.name
         self.anchors: dict[str, tuple[Node, int, int, int]] = {}
         self.values = 0
         self.characters = 0
@@ -101,11 +153,11 @@ class _Composer:
         self.deepest = 0
         self._spend(1, len(getattr(event, "value", "")), depth, line)
         if isinstance(event, yaml.ScalarEvent):
-            node = Node(event.value, line, plain=not event.style and event.tag is None)
+            node = Node(event.value, line, not event.style and event.tag is None, self.source)
         elif isinstance(event, yaml.SequenceStartEvent):
-            node = Node(list(self._children(depth)), line)
+            node = Node(list(self._children(depth)), line, file=self.source)
         else:
-            node = Node(self._mapping(self._children(depth)), line)
+            node = Node(self._mapping(self._children(depth)), line, file=self.source)
         if event.anchor:
             size = self.values - values, self.characters - characters, self.deepest - depth
             self.anchors[event.anchor] = (node, *size)
@@ -130,7 +182,7 @@ class _Composer:
                     f"{quoted(name)} is given twice, first on line {own[name].line}. Keep one."
                 )
                 raise ContractError(problem, self.file, key.line)
-            own[name] = Node(node.value, key.line, node.plain)
+            own[name] = Node(node.value, key.line, node.plain, self.source)
         if "<<" in own:
             parents = own.pop("<<")
             for parent in parents.value if isinstance(parents.value, list) else [parents]:

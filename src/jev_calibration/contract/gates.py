@@ -1,20 +1,29 @@
 """Checks the limits that a contract or a test sets against what each metric allows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import inf
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jev_calibration.contract.automation import Automation
 from jev_calibration.contract.document import Node
 from jev_calibration.contract.model import Gate
+from jev_calibration.contract.outcome import Outcome
 from jev_calibration.contract.scalars import Bound, Decide
 from jev_calibration.contract.sections import Limit
-from jev_calibration.errors import ContractError, quoted, suggestion
+from jev_calibration.errors import listing, quoted, suggestion
 
-INTEGRITY_CHECKS = {"contract": "version", "leakage": "split"}
+INTEGRITY_CHECKS = {
+    "contract": "version",
+    "leakage": "split",
+    "reading": "run",
+    "sampling": "sampling",
+}
 """The standing checks that measure nothing, each with the key whose line it points at."""
+
+_OPTIONS = ("label", "quantile", "price")
 
 
 class Rule(Struct, frozen=True, kw_only=True):
@@ -23,28 +32,57 @@ class Rule(Struct, frozen=True, kw_only=True):
     bound: Bound = "max"
     span: tuple[float, float] = (-inf, inf)
     """The limits that make sense."""
-    needs: Literal["automation", "cost"] | None = None
+    needs: Literal["automation", "cost", "levels"] | None = None
+    scored: bool = True
+    """Whether it needs scores, which a decision lacks."""
+    labelled: bool = True
+    """Whether it needs gold labels."""
+    options: tuple[str, ...] = ()
+    """The keys that it takes beside its limit, which it is given as keywords."""
     standing: float | None = None
     """The limit that every contract has unless it sets another."""
     gated: bool = True
+    by_gold: bool = False
+    """Whether it means something within one gold label."""
+    monitored: bool = False
     compared: Literal["by default", "if listed"] | None = None
     """When it has a regression check."""
 
 
 class GateReader(Struct, frozen=True):
     rules: Mapping[str, Rule]
+    outcome: Outcome
     automation: Automation | None
-    file: str | None
     strict: bool = True
     """Without it, a gate that only a pytest hook knows is taken on trust."""
 
+    def lack(self, rule: Rule) -> str | None:
+        """What this contract lacks for a metric."""
+        if rule.scored and self.outcome.kind == "action":
+            usable = (
+                name for name, other in self.rules.items() if other.gated and not other.scored
+            )
+            return f"a score, which a decision does not have. Use one of: {listing(usable)}"
+        if rule.needs == "levels":
+            return None if self.outcome.ordered else "a Score"
+        if rule.needs and self.automation is None:
+            return "an `automation` section, such as `automation: {threshold: 0.9}`"
+        if rule.needs == "cost" and self.automation and self.automation.cost is None:
+            holder = "decision" if self.outcome.kind == "action" else "automation"
+            return f"`cost: {{error: ..., review: ...}}` under `{holder}`"
+        return None
+
     def gates(self, limits: Mapping[str, Limit], decide: Decide, node: Node) -> list[Gate]:
-        return [self._gate(name, limit, decide, node) for name, limit in limits.items()]
+        known = {name: rule for name, rule in self.rules.items() if rule.gated}
+        return [
+            self._labelled(self._gate(name, limit, decide, node.child(name), known), node)
+            for name, limit in limits.items()
+        ]
 
     def with_standing(self, limits: Mapping[str, Limit], decide: Decide, root: Node) -> list[Gate]:
         """The standing checks, with any limits that replace theirs, and then the other gates."""
         gates = [
-            Gate(name, "max", 0, line=root.line_of(key), kind="standing")
+            Gate(name, "max", 0, kind="standing").at(root.child(key))
             for name, key in INTEGRITY_CHECKS.items()
         ]
         for name, rule in self.rules.items():
@@ -53,58 +91,105 @@ class GateReader(Struct, frozen=True):
         gates += self.gates(limits, decide, root.child("gates"))
         return list({gate.name: gate for gate in gates}.values())
 
-    def regression(self, tolerances: Mapping[str, float] | None, root: Node) -> list[Gate]:
+    def by_gold(self, limits: Mapping[str, Limit], decide: Decide, node: Node) -> Iterator[Gate]:
+        """The gates of a slice by gold label, in which each value is the label."""
+        known = {name: rule for name, rule in self.rules.items() if rule.gated}
+        for name, limit in limits.items():
+            gate = self._gate(name, limit, decide, node.child(name), known)
+            if name not in known or not known[name].by_gold or limit.label:
+                usable = listing(f"`{other}`" for other, rule in known.items() if rule.by_gold)
+                raise node.child(name).error(
+                    f"a slice by gold label takes only {usable}, with no `label`, since "
+                    "calibration within one gold label is meaningless. Slice by `answer` instead."
+                )
+            yield gate
+
+    def monitored(self, limits: Mapping[str, Limit], node: Node) -> Iterator[Gate]:
+        known = {name: rule for name, rule in self.rules.items() if rule.monitored}
+        for name, limit in limits.items():
+            if name not in known:
+                problem = f"{quoted(name)} cannot be monitored. {suggestion(name, known)}"
+                raise node.child(name).error(problem)
+            if limit.decide:
+                raise node.child(name, "decide").error(
+                    "a monitor has its own test. Remove `decide`."
+                )
+            gate = self._gate(name, limit, "significant", node.child(name), known)
+            yield replace(self._labelled(gate, node), kind="monitor", decide="significant")
+
+    def regression(
+        self, tolerances: Mapping[str, float] | None, gates: Sequence[Gate], root: Node
+    ) -> list[Gate]:
+        """A figure that takes a label or a price takes that of the gate of its name."""
         known = {name: rule for name, rule in self.rules.items() if rule.compared}
-        default = root.line_of("baseline")
-        lines = {name: root.line_of("regression", name) for name in tolerances or ()}
-        if tolerances is None:
-            tolerances = {
-                name: 0
-                for name, rule in known.items()
-                if rule.compared == "by default" and (self.automation or not rule.needs)
-            }
-        if not tolerances:
-            problem = "regression names no figure. Name one, or remove it to get the defaults."
-            raise ContractError(problem, self.file, root.line_of("regression"))
-        for name, line in lines.items():
+        options = {gate.metric: gate.options for gate in reversed(gates) if gate.options}
+        node, found = root.child("regression"), []
+        if tolerances is not None and not tolerances:
+            raise node.error(
+                "regression names no figure. Name one, or remove it to get the defaults."
+            )
+        for name, tolerance in (tolerances or {}).items():
             if name not in known:
                 problem = f"unknown key {quoted(f'regression.{name}')}. {suggestion(name, known)}"
-                raise ContractError(problem, self.file, line)
-            self._check_fit(f"regression.{name}", known[name], tolerances[name], line)
-        gates = [
-            Gate(name, "max", tolerance, "significant", lines.get(name, default), "regression")
-            for name, tolerance in tolerances.items()
-        ]
-        return [*gates, Gate("cases", "max", 0, line=default, kind="regression")]
+                raise node.child(name).error(problem)
+            self._check_fit(f"regression.{name}", known[name], tolerance, node.child(name))
+            gate = Gate(name, "max", tolerance, "significant", options=options.get(name, {}))
+            found.append(self._labelled(gate.at(node.child(name)), node))
+        defaults = sorted(known.items(), key=lambda item: item[1].standing is not None)
+        for name, rule in defaults if tolerances is None else ():
+            if rule.compared == "by default" and not self.lack(rule):
+                gate = Gate(name, "max", 0, "significant", implied=True)
+                found.append(gate.at(root.child("baseline")))
+        found.append(Gate("cases", "max", 0, implied=True).at(root.child("baseline")))
+        return [replace(gate, kind="regression") for gate in found]
 
-    def _gate(self, name: str, limit: Limit, decide: Decide, node: Node) -> Gate:
-        line = node.line_of(name)
-        known = {name: rule for name, rule in self.rules.items() if rule.gated}
+    def _gate(
+        self, name: str, limit: Limit, decide: Decide, node: Node, known: Mapping[str, Rule]
+    ) -> Gate:
         if (rule := known.get(name)) is None and self.strict:
-            problem = f"unknown gate {quoted(name)}. {suggestion(name, known)}"
-            raise ContractError(problem, self.file, line)
+            raise node.error(f"unknown gate {quoted(name)}. {suggestion(name, known)}")
         bound = rule.bound if rule else "max" if limit.min is None else "min"
         value, other = (limit.max, limit.min) if bound == "max" else (limit.min, limit.max)
         if value is None or other is not None:
-            problem = f"{name} takes one limit, `{bound}`. Write `{name}: {{{bound}: ...}}`."
-            raise ContractError(problem, self.file, line)
-        if rule:
-            self._check_fit(name, rule, value, node.line_of(name, bound))
-        if rule and rule.standing is not None:
-            return Gate(name, bound, value, limit.decide or "measured", line, "standing")
-        return Gate(name, bound, value, limit.decide or decide, line)
+            raise node.error(
+                f"{name} takes one limit, `{bound}`. Write `{name}: {{{bound}: ...}}`."
+            )
+        options = {key: getattr(limit, key) for key in _OPTIONS if getattr(limit, key) is not None}
+        gate = Gate(
+            name, bound, value, limit.decide or decide, options=options, accept=limit.accept
+        )
+        if rule is None:
+            return gate.at(node)
+        self._check_fit(name, rule, value, node.child(bound))
+        for key in options.keys() - set(rule.options):
+            raise node.child(key).error(f"{name} takes no `{key}`. Remove it.")
+        if rule.standing is not None:
+            if limit.accept:
+                raise node.child("accept").error(
+                    f"{name} is a standing check, and cannot be accepted."
+                )
+            gate = replace(gate, decide=limit.decide or "measured", kind="standing")
+        if limit.accept:
+            self._check_fit(name, rule, limit.accept.up_to, node.child("accept", "up_to"))
+        return gate.at(node.child(bound) if node.child(bound).file != node.file else node)
 
-    def _check_fit(self, name: str, rule: Rule, value: float, line: int) -> None:
+    def _labelled(self, gate: Gate, node: Node) -> Gate:
+        rule = self.rules.get(gate.metric)
+        if rule is None or "label" not in rule.options or "label" in gate.options:
+            return gate
+        if self.outcome.kind != "yes":
+            example = f"`{gate.metric}: {{{rule.bound}: ..., label: fraud}}`"
+            raise node.child(gate.metric).error(
+                f"{gate.metric} needs a `label`: write {example} under `gates`."
+            )
+        return replace(gate, options=gate.options | {"label": "yes"})
+
+    def _check_fit(self, name: str, rule: Rule, value: float, node: Node) -> None:
         least, most = rule.span
         if not least <= value <= most:
             advice = " Write 5% as 0.05." if most == 1 and value > 1 else ""
-            problem = f"the limit of {name} must be from {least:g} to {most:g}, not {value:g}."
-            raise ContractError(problem + advice, self.file, line)
-        if rule.needs and self.automation is None:
-            problem = (
-                f"{name} needs an `automation` section, such as `automation: {{threshold: 0.9}}`."
+            raise node.error(
+                f"the limit of {name} must be from {least:g} to {most:g}, not {value:g}.{advice}"
             )
-            raise ContractError(problem, self.file, line)
-        if rule.needs == "cost" and self.automation and self.automation.cost is None:
-            problem = f"{name} needs `cost: {{error: ..., review: ...}}` under `automation`."
-            raise ContractError(problem, self.file, line)
+        if lack := self.lack(rule):
+            raise node.error(f"{name} needs {lack}.")

@@ -3,20 +3,30 @@
 import re
 from fractions import Fraction
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jev_calibration.contract.automation import Automation
 from jev_calibration.contract.document import Node
 from jev_calibration.contract.outcome import Outcome
 from jev_calibration.contract.question import Question
 from jev_calibration.contract.scalars import Bound, Decide, Signal, Window
-from jev_calibration.contract.sections import Baseline, Binning, Dataset, RunSource
+from jev_calibration.contract.sections import (
+    Accept,
+    Baseline,
+    Binning,
+    Dataset,
+    Labels,
+    Monitor,
+    RunSource,
+    Sampling,
+)
 from jev_calibration.errors import ContractError
 from jev_calibration.paths import File, Folder
 
-CheckKind = Literal["standing", "gate", "slice", "regression"]
+CheckKind = Literal["standing", "gate", "slice", "monitor", "regression"]
 
 _ALIAS = re.compile(r"(latest|preview|(^|/)jev)$", re.IGNORECASE)
 
@@ -36,12 +46,24 @@ class Gate(Struct, frozen=True):
     line: int = 1
     kind: CheckKind = "gate"
     slice: str | None = None
+    file: str | None = None
+    """Where it is set. A default is set nowhere."""
+    options: dict[str, Any] = {}
+    accept: Accept | None = None
+    implied: bool = False
+    """Whether it is a default regression check, which is skipped where it has no meaning."""
+    pinned: bool = False
+    """Whether it compares with the `baseline` file while others compare with a git ref."""
+
+    def at(self, node: Node) -> "Gate":
+        return replace(self, line=node.line, file=node.file.name if node.file else None)
 
     @property
     def name(self) -> str:
         """The name of its check."""
-        prefix = "regression." if self.kind == "regression" else ""
-        return prefix + self.metric + (f"[{self.slice}]" if self.slice else "")
+        prefix = f"{self.kind}." if self.kind in ("monitor", "regression") else ""
+        suffix = "pinned" if self.pinned else self.slice
+        return prefix + self.metric + (f"[{suffix}]" if suffix else "")
 
     @property
     def exact_limit(self) -> Fraction:
@@ -53,6 +75,14 @@ class Slice(Struct, frozen=True):
     name: str
     field: str
     window: Window | None
+
+
+class Decision(Struct, frozen=True):
+    uses: "dict[str, Contract]"
+    """By the name under which the rule is given each one's answer."""
+    rule: str | None
+    """None if the actions were logged."""
+    labels: Labels | None
 
 
 class Contract(Struct, frozen=True, kw_only=True):
@@ -68,7 +98,16 @@ class Contract(Struct, frozen=True, kw_only=True):
     state_version: str | None = None
     dataset_version: str | None = None
     split: str = "heldout"
-    signal: Signal = "confidence"
+    signal: Signal | None = None
+    """If the contract states none, it depends on what the run records."""
+    decision: Decision | None = None
+    sampling: Sampling | None = None
+    monitor: Monitor | None = None
+    needs_labels: bool = True
+    labels_only_automated: bool = False
+    """Whether its gates need no labels outside the automation region."""
+    resolved: dict[str, Any] = {}
+    """What `model` and the keys of `automation` gave, where they come from the application."""
     bins: Binning = Binning()
     automation: Automation | None = None
     decide: Decide = "measured"
@@ -92,12 +131,26 @@ class Contract(Struct, frozen=True, kw_only=True):
 
     def gates_in_force(self, *, ref: bool) -> list[Gate]:
         """The checks that run, given whether a git ref is compared with. This needs no run."""
-        compared = ref or self.baseline is not None
-        return [gate for gate in self.gates if compared or gate.kind != "regression"]
+        regression = [gate for gate in self.gates if gate.kind == "regression"]
+        gates = [gate for gate in self.gates if gate.kind != "regression"]
+        gates += regression * (ref or self.has_baseline)
+        return gates + [
+            replace(gate, pinned=True) for gate in regression * (ref and self.has_baseline)
+        ]
+
+    @property
+    def has_baseline(self) -> bool:
+        """A decision has a baseline file if any of its questions has."""
+        uses = self.decision.uses.values() if self.decision else ()
+        return any(used.baseline for used in uses) if uses else self.baseline is not None
+
+    def measures(self, metric: str) -> bool:
+        """Whether it asks for this figure in so many words."""
+        return any(gate.metric == metric and not gate.implied for gate in self.gates)
 
     def limit_of(self, name: str) -> float | None:
         return next((gate.limit for gate in self.gates if gate.name == name), None)
 
     def error(self, problem: str, *keys: str) -> ContractError:
         """An error on the line that sets these nested keys."""
-        return ContractError(problem, self.file, self.document.line_of(*keys))
+        return self.document.child(*keys).error(problem)

@@ -1,11 +1,6 @@
 """The question as Jev receives it, from the contract or from the application's own code."""
 
-import importlib
-import re
-import sys
 from collections.abc import Mapping
-from functools import reduce
-from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
@@ -14,9 +9,6 @@ from jev_calibration import limits
 from jev_calibration.contract.scalars import Primitive
 from jev_calibration.errors import quoted
 from jev_calibration.text import as_text
-
-_PROJECT_MARKS = ("pyproject.toml", "setup.py", "pytest.ini", "tox.ini", ".git")
-_FOLDERS = re.compile(r"""(?<![\w.:/])(/|[A-Za-z]:\\)[^'"()]*[/\\]""")
 
 
 class QuestionError(Exception):
@@ -30,13 +22,20 @@ class Question(msgspec.Struct, frozen=True):
     criteria: Any = None
     worded: bool = False
     """Whether the contract states the wording, which a lock must then tie to the run."""
+    names: list[str] | None = None
+    """Short names for a Score's levels. Jev never sees them."""
+    acts: bool = False
+    """Whether this stands in for a decision, whose actions are read as a Choice's options are."""
+
+    @property
+    def described(self) -> list[str]:
+        """A Choice's labels or a Score's levels as Jev sees them, if the question lists them."""
+        listed = () if self.type == "noul" else self.criteria or ()
+        return [as_text(option) or "" for option in listed]
 
     @property
     def options(self) -> list[str] | None:
-        """A Choice's labels or a Score's levels, in order, where the question lists them."""
-        if self.type == "noul" or self.criteria is None:
-            return None
-        return [as_text(option) or "" for option in self.criteria]
+        return self.names or self.described or None
 
     def as_sent(self) -> dict[str, Any]:
         parts = {"type": self.type, "instructions": self.instructions, "criteria": self.criteria}
@@ -76,28 +75,3 @@ def _options(primitive: Primitive, criteria: object) -> list[Any] | dict[str, An
     if not all(isinstance(option, str) for option in criteria):
         raise QuestionError("a Choice's criteria must be a list of labels, or `label: meaning`.")
     return dict.fromkeys(criteria)
-
-
-def import_object(reference: str, folder: Path) -> Any:
-    """Import `module:attribute`, looking in the project around `folder` after the usual places."""
-    module, attributes = reference.split(":")
-    places = [folder]
-    for parent in (folder, *folder.parents):
-        if any((parent / mark).exists() for mark in _PROJECT_MARKS):
-            places += [parent, parent / "src"]
-            break
-    sys.path += [
-        place for place in dict.fromkeys(map(str, [*places, Path.cwd()])) if place not in sys.path
-    ]
-    # Bytecode is trusted by size and whole seconds, so it could hide a quick reordering.
-    writes_bytecode, sys.dont_write_bytecode = sys.dont_write_bytecode, True
-    try:
-        return reduce(getattr, attributes.split("."), importlib.import_module(module))
-    except (Exception, SystemExit) as error:
-        cause = _FOLDERS.sub("", str(error))
-        raise QuestionError(
-            f"cannot import {reference} ({type(error).__name__}: {cause}). Check the name, and "
-            "that the application and its dependencies are installed."
-        ) from None
-    finally:
-        sys.dont_write_bytecode = writes_bytecode

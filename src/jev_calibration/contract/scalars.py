@@ -1,5 +1,6 @@
 """The kinds of value that a contract holds. A title says what is expected, in an error."""
 
+from datetime import date
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -13,6 +14,8 @@ Signal = Literal["confidence", "probability"]
 Window = Literal["day", "week", "month"]
 
 Text = Annotated[str, Meta(title="text that is not blank", pattern=r"^\s*[^\s\x00][^\x00]*$")]
+FilePath = Annotated[str, Meta(title="a path", pattern=r"^\s*[^\s\x00][^\x00]*$")]
+Day = Annotated[date, Meta(title="a date such as 2027-03-01")]
 Name = Annotated[str, Meta(title="letters, digits, - _ or .", pattern=r"^\w[\w.-]{0,149}$(?!\n)")]
 Share = Annotated[float, Meta(title="a number from 0 to 1", ge=0, le=1)]
 Price = Annotated[float, Meta(title="a number from 0 to 1e12", ge=0, le=1e12)]

@@ -2,42 +2,70 @@
 
 from collections.abc import Mapping
 from math import isfinite
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 
 from jev_calibration.contract.gates import Rule
-from jev_calibration.contract.scalars import Decide
-from jev_calibration.contract.sections import ContractFile
+from jev_calibration.contract.sections import ContractFile, ReferenceSection
 from jev_calibration.formats import FORMATS
 
 
 def contract_schema(rules: Mapping[str, Rule]) -> dict[str, Any]:
-    _, sections = msgspec.json.schema_components([ContractFile])
+    _, sections = msgspec.json.schema_components([ContractFile, ReferenceSection])
     sections = _as_typed(sections)
-    gates = {
-        "type": "object",
-        "properties": {name: _gate(rule) for name, rule in rules.items() if rule.gated},
-        "additionalProperties": {"$ref": "#/$defs/Limit"},
-    }
-    for holder in ("ContractFile", "SliceSection"):
-        sections[holder]["properties"]["gates"] = gates
+    limit = sections["Limit"]["properties"]
+    for holder in ("ContractFile", "SliceSection", "Monitor"):
+        usable = {
+            name: _or_off(_gate(rule, limit))
+            for name, rule in rules.items()
+            if (rule.monitored if holder == "Monitor" else rule.gated)
+        }
+        others = _or_off({"$ref": "#/$defs/Limit"})
+        sections[holder]["properties"]["gates"] = {
+            "type": "object",
+            "properties": usable,
+            "additionalProperties": others,
+        }
     sections["RunSource"]["properties"]["format"] = {"enum": list(FORMATS)}
     root = sections.pop("ContractFile")
+    keys = root["properties"]
     tolerances = {name: {"type": "number"} for name, rule in rules.items() if rule.compared}
-    root["properties"]["regression"] = {"properties": tolerances, "additionalProperties": False}
+    keys["regression"] = {"properties": tolerances, "additionalProperties": False}
+    for holder in (sections["Automation"]["properties"], sections["Cost"]["properties"]):
+        holder |= {key: _or_reference(value) for key, value in holder.items()}
+    shares = {"type": "object", "additionalProperties": _or_reference({"type": "number"})}
+    sections["Automation"]["properties"]["per_answer"] = _or_reference(shares)
+    keys |= {"model": _or_reference(keys["model"]), "extends": {"type": "string"}}
+    # With `extends`, any key may come from the defaults, or be removed from them.
+    keys |= {key: _or_off(value) for key, value in keys.items() if key != "name"}
+    for section in sections.values():
+        section.pop("required", None)
+    needed = {
+        "required": ["version"],
+        "anyOf": [{"required": ["question", "run"]}, {"required": ["decision"]}],
+    }
+    root |= {"required": ["name"], "anyOf": [{"required": ["extends"]}, needed]}
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": sections}
 
 
-def _gate(rule: Rule) -> dict[str, Any]:
+def _gate(rule: Rule, limit: Mapping[str, Any]) -> dict[str, Any]:
     ends = zip(("minimum", "maximum"), rule.span, strict=True)
-    limit = {"type": "number"} | {key: end for key, end in ends if isfinite(end)}
+    value = {"type": "number"} | {key: end for key, end in ends if isfinite(end)}
+    others = {key: limit[key] for key in ("decide", "accept", *rule.options)}
     return {
         "type": "object",
-        "properties": {rule.bound: limit, "decide": {"enum": list(get_args(Decide))}},
-        "required": [rule.bound],
+        "properties": {rule.bound: value, **others},
         "additionalProperties": False,
     }
+
+
+def _or_off(schema: Any) -> dict[str, Any]:
+    return {"anyOf": [schema, {"enum": ["off", False]}]}
+
+
+def _or_reference(schema: Any) -> dict[str, Any]:
+    return {"anyOf": [schema, {"$ref": "#/$defs/ReferenceSection"}]}
 
 
 def _as_typed(schema: Any) -> Any:

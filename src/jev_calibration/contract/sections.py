@@ -5,11 +5,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, field
 
 from jev_calibration import limits
-from jev_calibration.contract.automation import Automation
+from jev_calibration.contract.automation import Automation, Cost
 from jev_calibration.contract.scalars import (
+    Day,
     Decide,
     FieldPath,
+    FilePath,
     Name,
+    Price,
     Primitive,
     Reference,
     Section,
@@ -24,18 +27,43 @@ _BinCount = Annotated[
 ]
 
 
-class QuestionSection(Section, frozen=True, kw_only=True):
-    """The question that Jev is asked: imported from the application, or written here."""
+def is_off(path: str) -> bool:
+    """YAML libraries write `off` as `false`."""
+    return path.lower() in ("off", "false")
+
+
+class ReferenceSection(Section, frozen=True, kw_only=True):
+    """A value of the application's: a Python object, or part of a JSON, YAML or TOML file."""
+
+    import_: Reference | None = field(default=None, name="import")
+    file: FilePath | None = None
+    at: Text | None = None
+
+
+class QuestionSection(ReferenceSection, frozen=True, kw_only=True):
+    """The question that Jev is asked: taken from the application, or written here."""
 
     name: Text | None = None
-    import_: Reference | None = field(default=None, name="import")
     type: Primitive | None = None
     instructions: Any = None
     criteria: list[str | dict[str, Any] | list[Any]] | dict[str, Any] | None = None
+    names: list[Text] | None = None
+
+
+class OutcomeSection(Section, frozen=True, kw_only=True):
+    """What counts as yes, or as right."""
+
+    at_least: Text | None = None
+    any_of: Text | list[Text] | None = None
+    within: Annotated[int, Meta(title="a whole number from 0 to 254", ge=0, le=254)] | None = None
+    level: Literal["likeliest", "rounded"] | None = None
 
 
 class Fields(Section, frozen=True, kw_only=True):
-    """Where each of a case's fields is in a row. Unmapped fields keep their own names."""
+    """Where each of a case's fields is in a row. Unmapped fields keep their own names.
+
+    `off` ignores a field that has its own name and means something else.
+    """
 
     id: FieldPath | None = None
     expected: FieldPath | None = None
@@ -58,10 +86,20 @@ class Fields(Section, frozen=True, kw_only=True):
     contract_version: FieldPath | None = None
     dataset_version: FieldPath | None = None
     pair_by: FieldPath | None = None
+    acceptable: FieldPath | None = None
+    correct: FieldPath | None = None
+    status: FieldPath | None = None
+    repeat: FieldPath | None = None
+    automated: FieldPath | None = None
+    action: FieldPath | None = None
+    latency_ms: FieldPath | None = None
+    spend: FieldPath | None = None
+    input_tokens: FieldPath | None = None
+    meta: FieldPath | None = None
 
 
 class Source(Section, frozen=True, kw_only=True):
-    path: Text
+    path: FilePath
     rows: Text | None = None
     where: dict[str, str | list[str] | None] = {}
 
@@ -73,14 +111,23 @@ class Labels(Source, frozen=True, kw_only=True):
     expected: FieldPath | None = None
     split: FieldPath | None = None
     group: FieldPath | None = None
+    acceptable: FieldPath | None = None
+    correct: FieldPath | None = None
+    superset: bool = False
+    """Whether the file holds more cases than were run. If not, those count as failed calls."""
 
 
 class RunSource(Source, frozen=True, kw_only=True):
     """A recorded run, and how to read it."""
 
     fields: Fields = Fields()
-    labels: Text | Labels | None = None
+    labels: FilePath | Labels | None = None
     format: Text | None = None
+    scale: Annotated[float, Meta(title="a number from 1 to 1e6", ge=1, le=1e6)] = 1
+    """What scores are out of."""
+
+    def maps(self, name: str) -> bool:
+        return (path := getattr(self.fields, name)) is not None and not is_off(path)
 
     @property
     def preset(self) -> Format:
@@ -90,14 +137,28 @@ class RunSource(Source, frozen=True, kw_only=True):
 class Baseline(Section, frozen=True, kw_only=True):
     """An earlier run, read with the mapping of `run`."""
 
-    path: Text
+    path: FilePath
     dataset_version: Text | None = None
+
+
+class DatasetFields(Section, frozen=True, kw_only=True):
+    """Where each of a case's fields is in a row. `state` and `meta` may be lists of columns."""
+
+    id: FieldPath | None = None
+    state: FieldPath | list[FieldPath] | None = None
+    expected: FieldPath | None = None
+    acceptable: FieldPath | None = None
+    split: FieldPath | None = None
+    group: FieldPath | None = None
+    time: FieldPath | None = None
+    meta: FieldPath | list[FieldPath] | None = None
 
 
 class Dataset(Source, frozen=True, kw_only=True):
     """The cases to record, and the application's function that turns a case into Jev's state."""
 
-    state: Reference | None = None
+    state: Reference | list[FieldPath] | None = None
+    fields: DatasetFields = DatasetFields()
 
 
 class Binning(Section, frozen=True, kw_only=True):
@@ -109,10 +170,22 @@ class Binning(Section, frozen=True, kw_only=True):
     closed: Literal["left", "right"] = "left"
 
 
+class Accept(Section, frozen=True, kw_only=True):
+    """A known failure, which is let through while it gets no worse and until its date."""
+
+    up_to: float
+    until: Day
+    why: Text
+
+
 class Limit(Section, frozen=True, kw_only=True):
     max: float | None = None
     min: float | None = None
     decide: Decide | None = None
+    label: Text | None = None
+    quantile: Annotated[float, Meta(title="a number between 0 and 1", gt=0, lt=1)] | None = None
+    price: Price | None = None
+    accept: Accept | None = None
 
 
 class SliceSection(Section, frozen=True, kw_only=True):
@@ -121,6 +194,50 @@ class SliceSection(Section, frozen=True, kw_only=True):
     field: FieldPath
     window: Window | None = None
     decide: Decide | None = None
+    gates: dict[str, Limit]
+
+
+class DecisionSection(Section, frozen=True, kw_only=True):
+    """The application's rule over several answers, or the actions that it logged."""
+
+    uses: list[FilePath] = []
+    rule: Reference | None = None
+    review: str | list[str] = []
+    labels: FilePath | Labels | None = None
+    cost: Cost | None = None
+
+
+class Sampling(Section, frozen=True, kw_only=True):
+    """How the labelled rows were picked. With no key, at random at each score."""
+
+    rate: FieldPath | None = None
+    weight: FieldPath | None = None
+    random_within: FieldPath | list[FieldPath] = []
+
+    @property
+    def within(self) -> list[str]:
+        fields = self.random_within
+        return [fields] if isinstance(fields, str) else fields
+
+    @property
+    def description(self) -> str:
+        if self.rate or self.weight:
+            return (
+                f"picked at the rates in `{self.rate}`"
+                if self.rate
+                else f"weighted by `{self.weight}`"
+            )
+        within = f", within each value of `{'`, `'.join(self.within)}`" if self.within else ""
+        return f"taken to be picked at random at each score{within}"
+
+
+class Monitor(Section, frozen=True, kw_only=True):
+    """Gates that look at a growing log, one window of time after another."""
+
+    field: FieldPath = "time"
+    window: Window = "week"
+    since: Day | None = None
+    reference: FilePath | None = None
     gates: dict[str, Limit]
 
 
@@ -133,8 +250,12 @@ class ContractFile(Section, frozen=True, kw_only=True):
     provider: Text | None = None
     state_version: Text | None = None
     dataset_version: Text | None = None
-    question: QuestionSection
-    run: Text | RunSource
+    question: QuestionSection | None = None
+    decision: DecisionSection | None = None
+    outcome: OutcomeSection | None = None
+    run: FilePath | RunSource | None = None
+    sampling: Literal["random"] | Sampling | None = None
+    monitor: Monitor | None = None
     split: Text = "heldout"
     signal: Signal | None = None
     bins: Binning = Binning()
@@ -142,6 +263,6 @@ class ContractFile(Section, frozen=True, kw_only=True):
     decide: Decide = "measured"
     gates: dict[str, Limit] = {}
     slices: dict[str, SliceSection] = {}
-    baseline: Text | Baseline | None = None
+    baseline: FilePath | Baseline | None = None
     regression: dict[str, float] | None = None
-    dataset: Text | Dataset | None = None
+    dataset: FilePath | Dataset | None = None

@@ -2,27 +2,14 @@
 
 import shlex
 
+from msgspec.structs import replace
+
 from jev_calibration.checks.standing import Drift
-from jev_calibration.contract.model import Contract, is_alias
-from jev_calibration.errors import CalibrationError, listing
+from jev_calibration.contract.model import Contract
+from jev_calibration.errors import CalibrationError
 from jev_calibration.history import lock
+from jev_calibration.runs.reading import row_mismatches
 from jev_calibration.runs.run import Kind, Run
-
-
-def row_mismatches(contract: Contract, run: Run) -> list[str]:
-    """How the rows' own account of the recording differs from the contract."""
-    problems = []
-    if others := [
-        version for version in run.contract_versions.present() if version != contract.version
-    ]:
-        recorded = f"rows were recorded for contract_version {listing(others)}"
-        problems.append(f"{recorded}, not {contract.version}")
-    models = run.models.present()
-    if len(models) > 1:
-        problems.append(f"rows name several models ({listing(models)})")
-    elif contract.model and models and models != [contract.model] and not is_alias(models[0]):
-        problems.append(f"rows name the model {models[0]}, not {contract.model}")
-    return problems
 
 
 def find_drift(contract: Contract, run: Run, earlier: lock.Lock | None = None) -> Drift:
@@ -57,10 +44,13 @@ def find_drift(contract: Contract, run: Run, earlier: lock.Lock | None = None) -
     if earlier and not problems and (refusal := lock.refusal(earlier, now)):
         problems, details = [f"since the baseline {refusal}"], lock.question_diff(earlier, now)
         remedy = f"To mend it: raise `version`, then {record}"
-    return Drift(problems, remedy, details, locked=frozen is not None)
+    drift = Drift(problems, remedy, details)
+    return replace(drift, sound="the run matches the contract and its lock") if frozen else drift
 
 
 def _needs_lock(contract: Contract, run: Run) -> str | None:
+    if contract.decision and contract.decision.rule:
+        return None
     if contract.question.worded:
         return "states its wording"
     named = run.models.among(lambda model: model == contract.model)

@@ -4,8 +4,8 @@ from jev_calibration.atomic import write_atomically
 from jev_calibration.contract.model import Contract
 from jev_calibration.errors import ContractError
 from jev_calibration.history import lock
-from jev_calibration.history.drift import row_mismatches
 from jev_calibration.loading import load_run
+from jev_calibration.runs.reading import row_mismatches
 from jev_calibration.sources.files import find_files
 from jev_calibration.sources.source import SUFFIXES
 

@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +12,10 @@ from pathlib import Path
 from jev_calibration.contract.gates import Rule
 from jev_calibration.contract.load import name_in, read_contract
 from jev_calibration.contract.model import Contract
-from jev_calibration.contract.question import QuestionError, question_from
 from jev_calibration.contract.sections import Labels
 from jev_calibration.discovery import is_contract
 from jev_calibration.errors import CalibrationError, quoted
-from jev_calibration.history.lock import read_lock
+from jev_calibration.history.lock import Lock, read_lock
 from jev_calibration.paths import Folder
 
 _FETCH = "In GitHub Actions, give actions/checkout `fetch-depth: 0`."
@@ -73,11 +72,8 @@ class Ref:
         folder = Folder(path.parent, root, f"{self.name}:")
         lock_path = path.with_suffix(".lock")
         self._copy_matches(lock_path.name, folder, literal=True)
-        question = now.question
-        if lock := read_lock(folder.file(lock_path)):
-            with suppress(QuestionError):
-                question = question_from(lock.question, None, worded=True)
-        before = read_contract(path, folder, rules, strict=False, imported=question)
+        past = _Past(self, root, now, read_lock(folder.file(lock_path)))
+        before = read_contract(path, folder, rules, strict=False, past=past)
         self._copy_matches(before.run.path, folder)
         if isinstance(labels := before.run.labels, Labels):
             self._copy_matches(labels.path, folder)
@@ -138,3 +134,16 @@ class Ref:
             problem = problem or f"git cannot read {self.name}. Use a full clone, with no filter."
             raise CalibrationError(problem) from None
         return done.stdout
+
+
+class _Past:
+    def __init__(self, ref: Ref, root: Path, now: Contract, lock: Lock | None) -> None:
+        self.ref, self.root, self.now, self.lock = ref, root, now, lock
+
+    def fetch(self, path: Path) -> None:
+        self.ref._copy_matches(path.name, Folder(path.parent, self.root), literal=True)
+
+    def imported(self, key: str) -> object:
+        if key == "question":
+            return self.lock.question if self.lock else self.now.question.as_sent()
+        return self.now.resolved.get(key) or self.now.document.child(*key.split(".")).content()

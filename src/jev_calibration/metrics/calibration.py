@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 from jev_calibration.figures import score_range
+from jev_calibration.metrics.changes import scored_change
 from jev_calibration.metrics.metric import SHARE, Measurement, Metric
 from jev_calibration.metrics.offenders import Offenders
-from jev_calibration.metrics.sample import Sample
+from jev_calibration.metrics.rates import automated_wrong
+from jev_calibration.metrics.sample import Sample, spanned_by
 from jev_calibration.stats import gaps
-from jev_calibration.stats.binning import Bin
+from jev_calibration.stats.binning import Bin, cut_like
+from jev_calibration.stats.bounds import Bounds, Interval
 from jev_calibration.stats.paired import ece_change
 from jev_calibration.text import counted
 
@@ -46,21 +49,26 @@ def ordering(sample: Sample, limit: Fraction) -> Measurement:
     full, least = sum(not bin.sparse for bin in sample.bins), sample.contract.bins.min_cases
     there = "is 1" if full else "are none"
     lack = f"it takes two bins of {counted(least, 'case')} or more, and there {there}"
+    bounds = worst.estimate.bounds if full > 1 else _few_errors(sample, limit, worst)
     higher_bins = _rising([gap.bins[1] for gap in broken])
     return Measurement(
         worst.estimate.value,
-        worst.estimate.bounds,
+        bounds or worst.estimate.bounds,
         finding,
         lambda: sample.offenders(sample.within(higher_bins) & sample.wrong),
         _rising([bin for gap in broken for bin in gap.bins]),
-        unjudged=lack if full < 2 else None,
+        unjudged=None if bounds else lack,
     )
 
 
 def automation_gap(sample: Sample, limit: Fraction) -> Measurement:
     least = sample.contract.bins.min_cases
-    cut = [side for bin in sample.bins for side in gaps.automated_sides(bin.cells, least)]
-    regions = gaps.automated_sides(sample.tally, least)
+    cut = [
+        side
+        for cells in cut_like(sample.bins, sample.region_tally)
+        for side in gaps.automated_sides(cells, least)
+    ]
+    regions = gaps.automated_sides(sample.region_tally, least)
     spans = {(bin.low, bin.high) for bin in cut}
     wider = [region for region in regions if (region.low, region.high) not in spans]
     worst = gaps.worst([gaps.overconfidence(bin) for bin in (*cut, *wider)], limit)
@@ -75,20 +83,28 @@ def automation_gap(sample: Sample, limit: Fraction) -> Measurement:
         worst.estimate.value,
         worst.estimate.bounds,
         finding,
-        lambda: sample.offenders(sample.within(named) & sample.automated & sample.wrong),
+        lambda: _automated_errors_in(sample, named),
         _rising(broken),
-        unjudged=too_few_automated(sample),
+        unjudged=sample.too_few_automated(),
     )
 
 
-def too_few_automated(sample: Sample) -> str | None:
-    automated, least = int(sample.automated.sum()), sample.contract.bins.min_cases
-    if automated >= least:
+def _automated_errors_in(sample: Sample, bins: Sequence[Bin]) -> Offenders:
+    rows = sample.region[sample.run.wrong[sample.region]]
+    return Offenders.by_confidence(sample.run, rows[spanned_by(bins, sample.known_scores(rows))])
+
+
+def _few_errors(sample: Sample, limit: Fraction, worst: gaps.Worst) -> Bounds | None:
+    """With too few bins: bounds on any fall, if the errors are too few to reach the limit."""
+    error = gaps.worst_error_from_the_top(sample.tally, sample.contract.bins.min_cases)
+    if error is None or error.value > limit:
         return None
-    return (
-        f"{automated:,} of {counted(len(sample), 'valid case')} reach the automation region, and "
-        f"it takes {least:,} (`min_cases`)"
-    )
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        high = max(error.bounds(alpha, growth)[1], float(worst.estimate.value))
+        return worst.estimate.bounds(alpha, growth)[0], high
+
+    return bounds
 
 
 def _misfits(sample: Sample, bins: Sequence[Bin]) -> Offenders:
@@ -107,8 +123,18 @@ def _rising(bins: Sequence[Bin]) -> list[Bin]:
 
 
 METRICS = (
-    Metric("ece", ece, span=SHARE, title="ECE", change=ece_change, compared="if listed"),
+    Metric(
+        "ece", ece, span=SHARE, title="ECE", change=scored_change(ece_change), compared="if listed"
+    ),
     Metric("ordering", ordering, "points", span=SHARE),
-    Metric("automation_gap", automation_gap, "points", span=SHARE, needs="automation"),
+    Metric(
+        "automation_gap",
+        automation_gap,
+        "points",
+        span=SHARE,
+        needs="automation",
+        terms=automated_wrong,
+        monitored=True,
+    ),
     Metric("bin_gap", bin_gap, "points", span=SHARE),
 )

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from jev_calibration.arrays import Flags
+from jev_calibration.arrays import MISSING, Flags, Ints
 from jev_calibration.contract.model import Contract
 from jev_calibration.metrics.offenders import Offenders
-from jev_calibration.metrics.sample import Sample, make_bins
+from jev_calibration.metrics.sample import Sample
 from jev_calibration.runs.options import UNKNOWN, Options
-from jev_calibration.runs.run import Kind, Run
-from jev_calibration.sources.columns import MISSING
-from jev_calibration.stats.paired import Pairs, Side
+from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Run, of_kind
+from jev_calibration.sources.columns import Category
 
 
 class BaselineRun(Struct, frozen=True):
@@ -27,43 +27,78 @@ class BaselineRun(Struct, frozen=True):
 
 
 class Comparison:
-    """The cases that are valid in both runs."""
+    """Two samples whose rows are the same cases, so that any metric can be taken on both."""
 
     def __init__(self, sample: Sample, contract: Contract, before: Run) -> None:
-        now = self.run = sample.run
         self.contract, self.before_contract, self.before = sample.contract, contract, before
-        found = before.pair_keys.find_in(now.pair_keys)
-        kind_now = np.append(now.kind, np.int8(Kind.unlabelled))[found]
-        was_valid = before.kind == Kind.valid.value
-        lost = (found == MISSING) | (was_valid & (kind_now == Kind.unlabelled.value))
-        self.gone = Offenders.of(before, np.flatnonzero(lost & before.recorded))
-        self._old_rows = np.flatnonzero(was_valid & (kind_now == Kind.valid.value))
-        self.rows = found[self._old_rows]
-        self._outcome, self._relabelled, self.mismatch = self._rejudged()
-        self._was_wrong = self._outcome != before.asserted[self._old_rows]
+        self.run = sample.run
+        self._found = before.pair_keys.find_in(self.run.pair_keys)
+        old_rows = np.flatnonzero(self._found != MISSING)
+        self.rows: Ints = self._found[old_rows]
+        """The row of each pair in today's run."""
+        now = _aligned(self.run, self.rows)
+        self.earlier = replace(_aligned(before, old_rows), design=now.design, traffic=now.traffic)
+        """The baseline's own record of each pair."""
+        self.matched = Sample(self.contract, self.earlier), Sample(self.contract, now)
+        """Every case that both runs have, answered or not."""
+        self.paired = self._rejudged(self.earlier, now)
+        """The same rows, of which those count that both runs answered."""
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.paired[1].labelled)
 
-    def _rejudged(self) -> tuple[Flags, Flags, float]:
-        """The baseline's outcomes, which labels changed, and the share that changed option.
-
-        An answer that stayed the same is judged by today's label in both runs, so that mending a
-        label is no regression. One that changed keeps its own, so that relabelling hides nothing.
+    def _rejudged(self, old: Run, now: Run) -> tuple[Sample, Sample]:
+        """An answer that stayed the same is judged by today's label in both runs, so that mending
+        a label is no regression. One that changed keeps its own, so that relabelling hides nothing.
         """
-        before, now = self.before, self.run
-        old_labels, labels = before.expected.names, now.expected.names
-        if self.contract.outcome.ordered and len(old_labels) == len(labels):
+        outcome, labels = self.contract.outcome, now.answer.names
+        codes = list(map(Options.of(labels).find, old.answer.names))
+        if outcome.ordered and len(codes) == len(labels):
             codes = list(range(len(labels)))
-        else:
-            codes = list(map(Options.of(old_labels).find, labels))
-        gold, answer = (labels[self.rows].translate(codes) for labels in (now.expected, now.answer))
-        relabelled = gold != before.expected.codes[self._old_rows]
-        same_answer = answer == before.answer.codes[self._old_rows]
-        outcome = np.where(same_answer, now.outcome[self.rows], before.outcome[self._old_rows])
-        # A label that the baseline never had is a renamed option, not a sign of another case.
-        moved = np.count_nonzero(relabelled & (gold != UNKNOWN))
-        return outcome, relabelled, moved / max(len(gold), 1)
+        answer, gold = old.answer.translate(codes), old.expected.translate(codes)
+        kind = np.where(of_kind(old.kind, *ANSWERED), now.kind, np.int8(Kind.failed))
+        kind[of_kind(old.kind, Kind.edited) & of_kind(kind, Kind.valid)] = Kind.edited
+        labelled, had_label = of_kind(kind, *LABELLED), of_kind(old.kind, *LABELLED)
+        self.differs: Flags = (answer != now.answer.codes) | of_kind(kind, Kind.edited)
+        """Which pairs have another answer than before."""
+        self._relabelled = of_kind(kind, Kind.valid) & had_label & (old.expected.codes != MISSING)
+        self._relabelled &= ~(now.gold == gold).any(axis=0)
+        # A label that today's run lacks is a renamed option, not a sign of another case.
+        self.mismatch = np.count_nonzero(self._relabelled & (gold != UNKNOWN)) / max(
+            int(labelled.sum()), 1
+        )
+        nearest = outcome.nearest(answer, now.gold)
+        by_todays_label = outcome.happened(answer, nearest) != old.asserted
+        if outcome.kind == "action":
+            by_todays_label &= old.automated
+        keeps_own = had_label & self.differs
+        wrong = labelled & np.where(keeps_own, old.wrong, by_todays_label)
+        distance = None
+        if old.distance is not None and now.distance is not None:
+            unchanged = np.where(self.differs, abs(answer - nearest), now.distance)
+            distance = np.where(
+                keeps_own | (had_label & ~self._relabelled), old.distance, unchanged
+            )
+        before = replace(
+            old,
+            kind=kind,
+            answer=Category(np.maximum(answer, MISSING), labels),
+            expected=now.expected,
+            outcome=old.asserted != wrong,
+            wrong=wrong,
+            distance=distance,
+        )
+        return Sample(self.contract, before), Sample(self.contract, replace(now, kind=kind))
+
+    @cached_property
+    def same_region(self) -> bool:
+        before, now = self.before_contract.automation, self.contract.automation
+        if before is None or now is None:
+            return True
+        same_signal = self.before.provenance.trigger == self.run.provenance.trigger
+        return same_signal and replace(before, cost=None, signal=None) == replace(
+            now, cost=None, signal=None
+        )
 
     @cached_property
     def earlier_dataset_versions(self) -> list[str] | None:
@@ -71,7 +106,7 @@ class Comparison:
         if stated := self.before_contract.dataset_version:
             return [stated]
         at_ref = self.before_contract.path != self.contract.path
-        return list(self.before.dataset_versions) or ([] if at_ref else None)
+        return list(self.before.provenance.dataset_versions) or ([] if at_ref else None)
 
     @property
     def dataset_is_new(self) -> bool:
@@ -79,32 +114,42 @@ class Comparison:
         return now is not None and before is not None and now not in before
 
     @cached_property
-    def pairs(self) -> Pairs:
-        before, now, old, new = self.before, self.run, self._old_rows, self.rows
-        return Pairs(
-            Side(before.score[old], self._outcome, before.asserted[old], before.automated[old]),
-            Side(now.score[new], now.outcome[new], now.asserted[new], now.automated[new]),
-            now.design[new],
-            lambda tally: make_bins(tally, self.contract.bins),
-        )
+    def gone(self) -> Offenders:
+        """The baseline's cases that today's run lacks, or that have lost their label."""
+        before, absent = self.before, self._found == MISSING
+        if before.repeated is not None and absent.any():
+            absent &= ~np.isin(before.repeated, before.repeated[~absent])
+        unlabelled = np.append(of_kind(self.run.kind, Kind.unlabelled), False)[self._found]
+        lost = absent | (unlabelled & of_kind(before.kind, *LABELLED))
+        return Offenders.of(before, np.flatnonzero(lost & before.recorded))
 
     @cached_property
     def broken(self) -> Offenders:
-        return self._named(self.run.wrong[self.rows] & ~self._was_wrong)
+        before, after = (sample.run for sample in self.paired)
+        return self._named(after.wrong & ~before.wrong)
 
     @cached_property
     def fixed(self) -> Offenders:
-        return self._named(~self.run.wrong[self.rows] & self._was_wrong)
+        before, after = (sample.run for sample in self.paired)
+        return self._named(before.wrong & ~after.wrong)
 
     @cached_property
     def worse(self) -> Offenders:
         """Newly wrong, or newly automated and wrong."""
-        newly_automated = self.run.automated[self.rows] & ~self.before.automated[self._old_rows]
-        return self._named(self.run.wrong[self.rows] & (~self._was_wrong | newly_automated))
+        before, after = (sample.run for sample in self.paired)
+        return self._named(after.wrong & (~before.wrong | (after.automated & ~before.automated)))
 
     @cached_property
     def relabelled(self) -> Offenders:
         return self._named(self._relabelled)
 
+    def offenders(self, pairs: Ints) -> Offenders:
+        return Offenders.by_confidence(self.run, self.rows[pairs])
+
     def _named(self, flagged: Flags) -> Offenders:
-        return Offenders.by_confidence(self.run, self.rows[flagged])
+        return self.offenders(np.flatnonzero(flagged & of_kind(self.paired[1].kind, *LABELLED)))
+
+
+def _aligned(run: Run, rows: Ints) -> Run:
+    in_place = len(rows) == len(run) and bool((np.diff(rows) == 1).all())
+    return run if in_place else replace(run, fields={}).take(rows)

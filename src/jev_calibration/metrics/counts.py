@@ -1,45 +1,108 @@
 """The metrics that count which rows are valid cases."""
 
 from fractions import Fraction
+from functools import partial
 from math import inf
 
-from jev_calibration.arrays import Flags
+import numpy as np
+
 from jev_calibration.metrics.metric import SHARE, Measurement, Metric
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
-from jev_calibration.runs.run import Kind, Population
+from jev_calibration.runs.run import UNANSWERED, Kind, Population, of_kind
+from jev_calibration.stats.terms import Terms
 from jev_calibration.text import counted
 
 
 def cases(sample: Sample, limit: Fraction) -> Measurement:
-    valid, excluded = len(sample), sample.population.exclusions
-    finding = f"{{}} of {counted(len(sample.rows), 'row')} are valid cases"
+    """The independent cases: where there are groups, the groups."""
+    labelled = sample.contract.needs_labels
+    rows, design = (
+        (sample.valid, sample.run.design) if labelled else (sample.answered, sample.run.traffic)
+    )
+    design, excluded = design[rows], sample.population.exclusions
+    count, advice, unjudged = design.independent(len(rows)), None, None
+    finding = (
+        f"{{}} of {counted(len(sample.rows), 'row')} are "
+        f"{'valid cases' if labelled else 'answered'}"
+    )
+    if count < len(rows):
+        finding = (
+            f"there are {{}} independent cases, since the {len(rows):,} valid rows are in that "
+            "many groups"
+        )
+    if {"group", "labels.group"} & sample.run.provenance.fields.keys():
+        advice = (
+            "If `group` is not a user, a document or a conversation, `group: off` under "
+            "`run.fields` ignores the column"
+        )
+    if count >= limit and (worth := design.effective(len(rows))) < limit / 3:
+        cause = (
+            "a few groups hold most of them"
+            if design.weights is None
+            else "a few carry most of the weight"
+        )
+        unjudged = (
+            f"the {len(rows):,} cases are worth only {worth:.0f}, since {cause}. "
+            f"{advice or 'Label more of the heaviest kind'}"
+        )
     finding += f" ({excluded})" if excluded else ""
-    return Measurement(valid, lambda *_: (valid, valid), finding)
+    return Measurement(
+        count,
+        lambda *_: (count, count),
+        finding,
+        unjudged=unjudged,
+        advice=advice if count < len(rows) else None,
+    )
+
+
+def excluded(sample: Sample) -> Terms:
+    """A row with no label is no exclusion where labels are a sample, or are not needed."""
+    contract = sample.contract
+    kept = [Kind.unlabelled] * bool(contract.sampling or not contract.needs_labels)
+    return Terms(sample.rows, ~of_kind(sample.kind, Kind.valid, *kept), sample.run.traffic)
+
+
+def failures(sample: Sample) -> Terms:
+    return Terms(sample.rows, of_kind(sample.kind, *UNANSWERED), sample.run.traffic)
 
 
 def excluded_rate(sample: Sample, limit: Fraction) -> Measurement:
-    return _share_of_rows(sample, sample.kind != Kind.valid.value, "are excluded")
+    return _share_of_rows(sample, excluded(sample), "are excluded")
 
 
 def failure_rate(sample: Sample, limit: Fraction) -> Measurement:
-    return _share_of_rows(sample, sample.unanswered, "failed or are invalid")
+    return _share_of_rows(sample, failures(sample), "failed or are invalid")
 
 
-def _share_of_rows(sample: Sample, event: Flags, verb: str) -> Measurement:
-    rows, events = len(sample.rows), int(event.sum())
-    if not rows:
+def _share_of_rows(sample: Sample, terms: Terms, verb: str) -> Measurement:
+    if not len(terms):
         return Measurement(None, cases=0, unjudged="the run has 0 rows")
-    kinds = Population.of(sample.kind[event]).exclusions
-    tally = sample.count(sample.rows, event)
-    share = tally.share(tally.outcome)
-    finding = f"{{}} of the rows {verb} ({events:,} of {rows:,}{': ' if kinds else ''}{kinds})"
-    offenders = Offenders.of(sample.run, sample.rows[event])
-    return Measurement(share.value, share.bounds, finding, lambda: offenders, cases=rows)
+    share, rows, run = terms.mean(), terms.rows[terms.values], sample.run
+    kinds = Population.of(run.kind[rows]).exclusions
+    finding = (
+        f"{{}} of the rows {verb} ({len(rows):,} of {len(terms):,}{': ' if kinds else ''}{kinds})"
+    )
+    advice = None
+    if np.count_nonzero(~run.recorded[rows]) > len(rows) / 2:
+        advice = (
+            "If the labels file holds more cases than were run, add `superset: true` under `labels`"
+        )
+    return Measurement(
+        share.value,
+        share.bounds,
+        finding,
+        lambda: Offenders.of(run, rows),
+        cases=len(terms),
+        advice=advice,
+    )
 
+
+_count = partial(Metric, counts_excluded=True, scored=False, labelled=False)
+_rate = partial(_count, unit="percent", span=SHARE, standing=0.05)
 
 METRICS = (
-    Metric("cases", cases, "count", True, bound="min", span=(1, inf), standing=30),
-    Metric("excluded_rate", excluded_rate, "percent", True, span=SHARE, standing=0.05),
-    Metric("failure_rate", failure_rate, "percent", True, span=SHARE),
+    _count("cases", cases, "count", bound="min", span=(1, inf), standing=30),
+    _rate("excluded_rate", excluded_rate),
+    _rate("failure_rate", failure_rate, terms=failures, compared="by default", monitored=True),
 )

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from jev_calibration.arrays import ONE, billionths
 from jev_calibration.metrics.sample import Sample, make_bins
-from jev_calibration.runs.run import OTHER_SIGNAL, Kind
+from jev_calibration.runs.run import Kind
+from jev_calibration.runs.signals import OTHER_SIGNAL
 from jev_calibration.sources.columns import MISSING
 from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import ALPHA, Interval, rate
@@ -76,9 +77,13 @@ class Diagnosis:
         known = score != MISSING
         if not known.any():
             return None
-        tally = Tally.of(score[known], sample.outcomes[known], sample.automated[known])
+        tally = Tally.of(
+            score[known], sample.outcomes[known], False, sample.run.design[sample.valid[known]]
+        )
         value = ece(tally, make_bins(tally, sample.contract.bins)).value
-        return OtherSignal(OTHER_SIGNAL[sample.contract.signal], float(value), tally.cases)
+        return OtherSignal(
+            OTHER_SIGNAL[str(sample.run.provenance.signal)], float(value), tally.cases
+        )
 
     @cached_property
     def eligible(self) -> Sample:
@@ -90,20 +95,40 @@ class Diagnosis:
         return self.eligible.bins
 
     @cached_property
-    def cutoffs(self) -> list[Cutoff]:
-        """One for each hundredth that a case's confidence falls in, rising."""
-        tally = self.eligible.tally
-        level = tally.confidence * 100 // ONE
-        cases, wrong = (
-            np.bincount(level, weights, 101) for weights in (tally.count, tally.count * tally.wrong)
+    def triggers(self) -> Tally:
+        """The eligible cases, by the signal that automation compares."""
+        run, rows = self._sample.run, self.eligible.labelled
+        rows = rows[run.trigger[rows] != MISSING]
+        return Tally.of(
+            run.trigger[rows], run.outcome[rows], False, run.design[rows], run.asserted[rows]
         )
-        automated, mistakes = (
-            np.cumsum(counts[::-1])[::-1].astype(int).tolist() for counts in (cases, wrong)
+
+    @cached_property
+    def cutoffs(self) -> list[Cutoff]:
+        """One for each hundredth that a case's signal falls in, rising."""
+        sample, tally = self._sample, self.triggers
+        if sample.run.provenance.trigger is None or not tally.cases:
+            return []
+        level, weight = tally.confidence * 100 // ONE, sample.run.design[sample.labelled].weight
+        total = len(sample.labelled) if weight is None else float(np.sort(weight).sum())
+        cases, wrong, mass, errors = (
+            np.cumsum(np.bincount(level, column, 101)[::-1])[::-1].tolist()
+            for column in (
+                tally.count,
+                tally.count * tally.wrong,
+                tally.mass,
+                tally.mass * tally.wrong,
+            )
         )
         return [
-            Cutoff(step / 100, count, errors, count / len(self._sample), 1 - errors / count)
-            for step, (count, errors) in enumerate(zip(automated, mistakes, strict=True))
-            if cases[step]
+            Cutoff(
+                step / 100,
+                int(cases[step]),
+                int(wrong[step]),
+                mass[step] / total,
+                1 - errors[step] / mass[step],
+            )
+            for step in np.flatnonzero(np.bincount(level)).tolist()
         ]
 
     @cached_property

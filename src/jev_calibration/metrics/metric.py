@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from fractions import Fraction
+from typing import Any
 
 from msgspec import Struct
 
@@ -11,7 +12,8 @@ from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
 from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import Bounds
-from jev_calibration.stats.paired import Change, Pairs
+from jev_calibration.stats.paired import Change
+from jev_calibration.stats.terms import Terms
 
 SHARE = (0.0, 1.0)
 
@@ -29,21 +31,33 @@ class Measurement(Struct, frozen=True):
     """How many cases the figure rests on, where that is not the valid ones."""
     unjudged: str | None = None
     """Why this cannot be judged. A slice may still use its bounds to see a plain breach."""
+    advice: str | None = None
+    """A sentence to add if the check fails."""
+
+
+class NothingToCompare(Struct, frozen=True):
+    reason: str
+    harmless: bool = False
+    """Whether the figure cannot have got worse, so that the check is skipped and not failed."""
 
 
 class Metric(Rule, frozen=True):
     name: str
-    measure: Callable[[Sample, Fraction], Measurement]
-    """Takes the cases and the limit."""
+    measure: Callable[..., Measurement] | None
+    """Takes the cases, the limit and any `options`. None for a figure that is only a change."""
     unit: Unit = "number"
     counts_excluded: bool = False
     """Whether it can be measured with no valid case."""
     title: str | None = None
-    """A metric with a title is one of the figures that every report gives."""
-    change: Callable[[Pairs], Change] | None = None
-    """How its regression check measures it."""
+    """What reports call it. A metric with a title is among the figures of every report."""
+    terms: Callable[..., Terms] | None = None
+    """For a mean or a share, its cases and their values, for regression and monitors."""
+    change: Callable[..., Change | NothingToCompare] | None = None
+    """Takes a comparison and any `options`, where the change is not just that of `terms`."""
 
-    def __call__(self, sample: Sample, limit: Fraction = Fraction(0)) -> Measurement:
-        if not len(sample) and not self.counts_excluded:
+    def __call__(
+        self, sample: Sample, limit: Fraction = Fraction(0), **options: Any
+    ) -> Measurement:
+        if self.measure is None or not (len(sample) or self.counts_excluded):
             return Measurement(None, unjudged="there are no valid cases")
-        return self.measure(sample, limit)
+        return self.measure(sample, limit, **options)

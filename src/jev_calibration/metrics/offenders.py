@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import Ints
+from jev_calibration.arrays import Floats, Ints
 from jev_calibration.runs.run import Case, Run
 from jev_calibration.stats.tally import confidence
 
@@ -13,7 +13,7 @@ from jev_calibration.stats.tally import confidence
 class _Ranked(Struct, frozen=True):
     run: Run
     rows: Ints
-    rank: Ints
+    rank: Ints | Floats
 
     def first(self, most: int) -> Ints:
         """By rank, and by id within a rank."""
@@ -31,8 +31,14 @@ class Offenders(Struct, frozen=True):
     listed: Sequence[Case] = ()
 
     @classmethod
-    def of(cls, run: Run, rows: Ints, rank: Ints | None = None) -> "Offenders":
-        return cls([_Ranked(run, rows, np.zeros(len(rows), np.int8) if rank is None else rank)])
+    def of(cls, run: Run, rows: Ints, rank: Ints | Floats | None = None) -> "Offenders":
+        """A case that was asked several times is named once, by its row that ranks first."""
+        rank = np.zeros(len(rows), np.int8) if rank is None else rank
+        if run.repeated is not None:
+            order = np.argsort(rank, kind="stable")
+            first = order[np.unique(run.repeated[rows[order]], return_index=True)[1]]
+            rows, rank = rows[first], rank[first]
+        return cls([_Ranked(run, rows, rank)])
 
     @classmethod
     def by_confidence(cls, run: Run, rows: Ints) -> "Offenders":

@@ -1,127 +1,259 @@
-"""The metrics that need no bins."""
+"""The shares of cases that are right, wrong or automated, and what they cost."""
 
-from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 from math import inf
 
 import numpy as np
+from msgspec.structs import replace
 
-from jev_calibration.arrays import ONE
-from jev_calibration.metrics.calibration import too_few_automated
+from jev_calibration.arrays import Flags, Floats, Ints
+from jev_calibration.contract.automation import ANY_OTHER
+from jev_calibration.errors import quoted
+from jev_calibration.metrics.changes import accuracy_change, automation_error_change
 from jev_calibration.metrics.metric import SHARE, Measurement, Metric
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
-from jev_calibration.runs.run import Kind
-from jev_calibration.stats import paired, scoring
-from jev_calibration.stats.bounds import MARGIN, Estimate
-from jev_calibration.stats.tally import Tally
+from jev_calibration.runs.run import LABELLED, UNANSWERED, of_kind
+from jev_calibration.stats.terms import Terms
 from jev_calibration.text import counted
 
 
+def right(sample: Sample) -> Terms:
+    return sample.terms(sample.labelled, ~sample.run.wrong[sample.labelled])
+
+
+def automated(sample: Sample) -> Terms:
+    """This needs no labels, so it is over every answered row."""
+    return Terms(sample.answered, sample.run.automated[sample.answered], sample.run.traffic)
+
+
+def automated_wrong(sample: Sample) -> Terms:
+    return sample.terms(sample.region, sample.run.wrong[sample.region])
+
+
+def found(sample: Sample, label: str | None = None) -> Terms:
+    """With no label, as in a slice by gold, all of the cases count."""
+    rows = sample.with_gold(label)
+    return sample.terms(rows, _acted_on(sample, rows) & ~sample.run.wrong[rows])
+
+
+def missed(sample: Sample, label: str | None = None) -> Terms:
+    rows = sample.with_gold(label)
+    return sample.terms(rows, _acted_on(sample, rows) & sample.run.wrong[rows])
+
+
+def right_as(sample: Sample, label: str) -> Terms:
+    rows, run = sample.labelled, sample.run
+    rows = rows[_acted_on(sample, rows) & (run.answer.codes[rows] == sample.code_of(label))]
+    return sample.terms(rows, ~run.wrong[rows])
+
+
+def levels_off(sample: Sample) -> Terms:
+    distance = sample.run.distance
+    rows = sample.valid[:0] if distance is None else sample.valid
+    values = np.zeros(0, np.int64) if distance is None else distance[rows].astype(np.int64)
+    return replace(sample.terms(rows, values), ceiling=max(sample.run.levels - 1, 1))
+
+
 def accuracy(sample: Sample, limit: Fraction) -> Measurement:
-    right = ~sample.tally.wrong
-    finding = f"accuracy is {{}} ({sample.tally.cases_with(right):,} of {len(sample):,} right)"
-    return _blaming_wrong(sample, sample.tally.share(right), finding)
-
-
-def overconfidence(sample: Sample, limit: Fraction) -> Measurement:
-    tally = sample.tally
-    return Measurement(max(tally.average(tally.confidence - ~tally.wrong * ONE) / ONE, Fraction(0)))
-
-
-def brier(sample: Sample, limit: Fraction) -> Measurement:
-    return _blaming_wrong(sample, scoring.brier(sample.tally), "the Brier score is {}")
-
-
-def brier_skill(sample: Sample, limit: Fraction) -> Measurement:
-    return _contrast(sample, scoring.brier_skill, "Brier skill against the base rate is {}")
-
-
-def auroc(sample: Sample, limit: Fraction) -> Measurement:
-    return _contrast(sample, scoring.auroc, "AUROC is {}")
+    return _share(sample, right(sample), "accuracy is {{}} ({} right)", blamed=False)
 
 
 def coverage(sample: Sample, limit: Fraction) -> Measurement:
-    tally = sample.tally
-    share = tally.share(tally.automated)
-    finding = (
-        f"coverage is {{}} ({tally.cases_with(tally.automated):,} of {len(sample):,} automated)"
+    terms = automated(sample)
+    if not len(terms):
+        return Measurement(None, cases=0, unjudged="there are no valid cases")
+    share, finding = (
+        terms.mean(),
+        f"coverage is {{}} ({terms.events:,} of {len(terms):,} automated)",
     )
-    return Measurement(share.value, share.bounds, finding, _automated_wrong(sample))
+    return Measurement(
+        share.value, share.bounds, finding, sample.automated_errors, cases=len(terms)
+    )
 
 
 def automation_error(sample: Sample, limit: Fraction) -> Measurement:
-    region, unjudged = sample.tally[sample.tally.automated], too_few_automated(sample)
-    if not region.cases:
-        return Measurement(None, unjudged=unjudged)
-    share = region.share(region.wrong)
-    wrong = region.cases_with(region.wrong)
-    finding = f"{{}} of automated cases are wrong ({wrong:,} of {region.cases:,})"
+    measured = _share(
+        sample, automated_wrong(sample), "{{}} of automated cases are wrong ({})", blamed=True
+    )
+    return replace(measured, cases=None, unjudged=sample.too_few_automated())
+
+
+def recall(sample: Sample, limit: Fraction, label: str | None = None) -> Measurement:
+    how = "automated and right" if sample.contract.automation else "right"
+    measured = _share(
+        sample, found(sample, label), f"recall{_of(label)} is {{{{}}}} ({{}} {how})", blamed=False
+    )
+    return _unless_few(
+        sample, measured, f"have the gold label {quoted(label)}" if label else "have this label"
+    )
+
+
+def miss_rate(sample: Sample, limit: Fraction, label: str | None = None) -> Measurement:
+    how = "automated and wrong" if sample.contract.automation else "wrong"
+    measured = _share(
+        sample,
+        missed(sample, label),
+        f"the miss rate{_of(label)} is {{{{}}}} ({{}} {how})",
+        blamed=True,
+    )
+    return _unless_few(
+        sample, measured, f"have the gold label {quoted(label)}" if label else "have this label"
+    )
+
+
+def precision(sample: Sample, limit: Fraction, label: str) -> Measurement:
+    measured = _share(
+        sample,
+        right_as(sample, label),
+        f"precision{_of(label)} is {{{{}}}} ({{}} right)",
+        blamed=False,
+    )
+    return _unless_few(
+        sample,
+        measured,
+        f"are {'automated' if sample.contract.automation else 'answered'} as {quoted(label)}",
+    )
+
+
+def distance(sample: Sample, limit: Fraction) -> Measurement:
+    terms = levels_off(sample)
+    if not len(terms):
+        return Measurement(
+            None, unjudged="it takes gold levels, and the run only says which were correct"
+        )
+    mean, off = terms.mean(), terms.values > 0
     return Measurement(
-        share.value, share.bounds, finding, _automated_wrong(sample), unjudged=unjudged
+        mean.value,
+        mean.bounds,
+        "answers are {} levels from gold on average",
+        lambda: Offenders.of(sample.run, terms.rows[off], -terms.values[off]),
     )
 
 
 def cost(sample: Sample, limit: Fraction) -> Measurement:
-    automation = sample.contract.automation
+    """A failed or invalid call goes to review."""
+    automation, run = sample.contract.automation, sample.run
     assert automation
     assert automation.cost
-    error, review = automation.cost.error, automation.cost.review
-    rows = sample.rows[(sample.kind == Kind.valid.value) | sample.unanswered]
-    tally = sample.count(rows, sample.run.wrong[rows])
-    mistake, reviewed = tally.automated & tally.outcome, ~tally.automated
-    costs = np.where(tally.automated, tally.outcome * error, review)
+    rows = sample.rows[of_kind(sample.kind, *LABELLED, *UNANSWERED)]
+    mistake, reviewed = run.automated[rows] & run.wrong[rows], ~run.automated[rows]
+    prices, review = _error_prices(sample, automation.cost.error, rows), automation.cost.review
+    costs = np.where(reviewed, review, np.where(mistake, prices, 0))
+    terms = replace(sample.terms(rows, costs), ceiling=max(float(prices.max()), review))
+    # Prices are summed as they were typed, so that a cost on its limit is exactly on it.
+    shares = (
+        (price, sample.terms(rows, costs == price).mean().value)
+        for price in np.unique(costs).tolist()
+    )
     return Measurement(
-        tally.average(mistake) * Fraction(repr(error))
-        + tally.average(reviewed) * Fraction(repr(review)),
-        lambda risk, growth: tally.mean(costs, 0, max(error, review)).bounds(risk * MARGIN, growth),
-        f"the cost is {{}} a case ({counted(tally.cases_with(mistake), 'automated error')} and "
-        f"{counted(tally.cases_with(reviewed), 'review')} in {len(rows):,})",
-        _automated_wrong(sample),
+        sum((Fraction(repr(price)) * share for price, share in shares), Fraction(0)),
+        terms.mean().bounds,
+        f"the cost is {{}} a case ({counted(int(mistake.sum()), 'automated error')} and "
+        f"{counted(int(reviewed.sum()), 'review')} in {len(rows):,})",
+        sample.automated_errors,
         cases=len(rows),
-        unjudged=too_few_automated(sample),
+        unjudged=sample.too_few_automated(),
     )
 
 
-def _contrast(sample: Sample, statistic: Callable[[Tally], Estimate], finding: str) -> Measurement:
-    if sample.outcomes.all() or not sample.outcomes.any():
-        return Measurement(None, unjudged=f"it takes both {sample.contract.outcome.wording.both}")
-    return _blaming_wrong(sample, statistic(sample.tally), finding)
+def _error_prices(sample: Sample, error: float | dict[str, float], rows: Ints) -> Floats:
+    if not isinstance(error, dict):
+        return np.full(len(rows), error)
+    run, contract = sample.run, sample.contract
+    prices = np.full(len(run.answer.names) + 1, error.get(ANY_OTHER, np.nan))
+    for answer, price in error.items():
+        if (code := sample.code_of(answer)) >= 0:
+            prices[code] = price
+    own = np.where(run.automated[rows], prices[run.answer.codes[rows]], 0)
+    for row in rows[np.isnan(own)][:1]:
+        problem = (
+            f"the answer {quoted(run.answer.name(row))} is automated, and its error has no cost."
+        )
+        holder = "decision" if contract.decision else "automation"
+        raise contract.error(
+            f"{problem} Add it, or `{ANY_OTHER}` for all the others.", holder, "cost", "error"
+        )
+    return own
 
 
-def _blaming_wrong(sample: Sample, estimate: Estimate, finding: str) -> Measurement:
+def _acted_on(sample: Sample, rows: Ints) -> Flags:
+    """With no automation, every answer is taken as it is."""
+    return sample.run.automated[rows] if sample.contract.automation else np.ones(len(rows), bool)
+
+
+def _share(sample: Sample, terms: Terms, finding: str, *, blamed: bool) -> Measurement:
+    """The counts go in `finding`. The offenders are the cases whose value is `blamed`."""
+    if not len(terms):
+        return Measurement(None, cases=0)
+    share, counts = terms.mean(), f"{terms.events:,} of {len(terms):,}"
     return Measurement(
-        estimate.value, estimate.bounds, finding, lambda: sample.offenders(sample.wrong)
+        share.value,
+        share.bounds,
+        finding.format(counts if sample.run.design.weights is None else f"unweighted, {counts}"),
+        lambda: Offenders.by_confidence(sample.run, terms.rows[terms.values == blamed]),
+        cases=len(terms),
     )
 
 
-def _automated_wrong(sample: Sample) -> Callable[[], Offenders]:
-    return lambda: sample.offenders(sample.automated & sample.wrong)
+def _unless_few(sample: Sample, measured: Measurement, which: str) -> Measurement:
+    """One label has a fraction of the cases, so it is held to half of `min_cases`."""
+    least, cases = (sample.contract.bins.min_cases + 1) // 2, measured.cases or 0
+    lack = (
+        f"{cases:,} of {counted(len(sample.labelled), 'labelled case')} {which}, and it "
+        f"takes {least}"
+    )
+    return replace(measured, unjudged=lack) if cases < least else measured
 
 
-_rate = partial(Metric, unit="percent", span=SHARE, compared="by default")
-_automated = partial(_rate, needs="automation")
+def _of(label: str | None) -> str:
+    return f" of {quoted(label)}".replace("{", "{{").replace("}", "}}") if label else ""
+
+
+_rate = partial(
+    Metric, unit="percent", span=SHARE, scored=False, monitored=True, compared="if listed"
+)
+_of_label = partial(_rate, options=("label",))
 
 METRICS = (
-    _rate("accuracy", accuracy, bound="min", title="accuracy", change=paired.accuracy_change),
-    _rate("overconfidence", overconfidence, gated=False, change=paired.overconfidence_change),
-    _rate("brier", brier, unit="number", title="Brier", change=paired.brier_change),
-    Metric("brier_skill", brier_skill, bound="min", span=(-inf, 1), title="Brier skill"),
-    Metric("auroc", auroc, bound="min", span=SHARE, title="AUROC"),
-    _automated(
+    _rate(
+        "accuracy",
+        accuracy,
+        title="accuracy",
+        terms=right,
+        change=accuracy_change,
+        bound="min",
+        by_gold=True,
+        compared="by default",
+    ),
+    _of_label("recall", recall, title="recall", terms=found, bound="min", by_gold=True),
+    _of_label("miss_rate", miss_rate, terms=missed, by_gold=True),
+    _of_label("precision", precision, terms=right_as, bound="min"),
+    Metric(
+        "distance", distance, terms=levels_off, span=(0, inf), needs="levels", compared="by default"
+    ),
+)
+
+REGION_METRICS = (
+    _rate(
         "coverage",
         coverage,
-        bound="min",
         title="coverage",
-        change=paired.coverage_change,
-        compared="if listed",
+        terms=automated,
+        bound="min",
+        needs="automation",
+        labelled=False,
+        counts_excluded=True,
     ),
-    _automated(
+    _rate(
         "automation_error",
         automation_error,
         title="automation error",
-        change=paired.automation_error_change,
+        terms=automated_wrong,
+        change=automation_error_change,
+        needs="automation",
+        compared="by default",
     ),
-    Metric("cost", cost, span=(0, inf), needs="cost"),
+    Metric("cost", cost, span=(0, inf), needs="cost", scored=False),
 )

@@ -4,10 +4,17 @@ from collections.abc import Iterable
 
 from jev_calibration.contract.gates import INTEGRITY_CHECKS
 from jev_calibration.errors import CalibrationError, quoted
-from jev_calibration.metrics import calibration, counts, rates
+from jev_calibration.metrics import calibration, counts, operations, rates, scoring
 from jev_calibration.metrics.metric import Metric
 
-BUILT_IN = (*counts.METRICS, *calibration.METRICS, *rates.METRICS)
+BUILT_IN = (
+    *counts.METRICS,
+    *calibration.METRICS,
+    *rates.METRICS,
+    *scoring.METRICS,
+    *rates.REGION_METRICS,
+    *operations.METRICS,
+)
 
 
 def registry(extra: Iterable[Metric] = ()) -> dict[str, Metric]:

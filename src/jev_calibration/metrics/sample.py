@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,27 +10,44 @@ from jev_calibration.arrays import ONE, Flags, Floats, Ints, starts
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import Binning
 from jev_calibration.metrics.offenders import Offenders
-from jev_calibration.runs.run import Kind, Population, Run
+from jev_calibration.runs.options import Options
+from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Population, Run, of_kind
 from jev_calibration.sources.columns import MISSING, Category
 from jev_calibration.stats.binning import Bin, default_bin_count, equal_count, equal_width
 from jev_calibration.stats.bounds import Estimate
 from jev_calibration.stats.ece import ece, noise_floor
 from jev_calibration.stats.tally import Tally, confidence
+from jev_calibration.stats.terms import Terms
+from jev_calibration.text import counted
 
 NO_VALUE = "(none)"
 
 
-def bin_count(rule: Binning, cases: int) -> int:
+def bin_count(rule: Binning, tally: Tally) -> int:
+    """Weighted cases are worth fewer than their number, and so get fewer bins."""
+    weight = tally.design.weight
+    cases = (
+        tally.cases
+        if weight is None or not len(weight)
+        else round(tally.total() ** 2 / tally.total(weight))
+    )
     return rule.count or (
         10 if rule.method == "equal_width" else default_bin_count(cases, rule.min_cases)
     )
 
 
 def make_bins(tally: Tally, rule: Binning) -> list[Bin]:
-    count = bin_count(rule, tally.cases)
+    count = bin_count(rule, tally)
     if rule.method == "equal_width":
         return equal_width(tally, count, rule.min_cases, rule.closed)
     return equal_count(tally, count, rule.min_cases)
+
+
+def spanned_by(bins: Sequence[Bin], score: Ints) -> Flags:
+    inside = np.zeros(len(score), bool)
+    for scores in (bin.cells.score for bin in bins):
+        inside |= (score >= scores[0]) & (score <= scores[-1])
+    return inside
 
 
 class Sample:
@@ -77,23 +95,83 @@ class Sample:
     def confidence(self) -> Ints:
         return confidence(self.billionths, self.asserted)
 
-    @property
-    def unanswered(self) -> Flags:
-        """Which of `rows` failed or are invalid."""
-        return np.equal(self.kind, Kind.failed.value) | np.equal(self.kind, Kind.invalid.value)
+    @cached_property
+    def labelled(self) -> Ints:
+        """The rows that are known to be right or wrong: the valid ones, and the edited."""
+        return self.rows[of_kind(self.kind, *LABELLED)] if self.population.edited else self.valid
+
+    @cached_property
+    def answered(self) -> Ints:
+        return (
+            self.rows[of_kind(self.kind, *ANSWERED)]
+            if self.population.unlabelled
+            else self.labelled
+        )
+
+    @cached_property
+    def region(self) -> Ints:
+        """The labelled rows that are automated."""
+        return self.labelled[self.run.automated[self.labelled]]
 
     @cached_property
     def tally(self) -> Tally:
         design = self.run.design[self.valid]
         return Tally.of(self.billionths, self.outcomes, self.automated, design, self.asserted)
 
-    def count(self, rows: Ints, event: Flags) -> Tally:
-        """Tally an event over rows that need not have a score."""
-        return Tally.of_events(event, self.run.automated[rows], self.run.design[rows])
+    @cached_property
+    def region_tally(self) -> Tally:
+        """The automated cases. An edited one is among them, though it is in no bin."""
+        run, rows = self.run, self.region
+        if not self.population.edited:
+            return self.tally[self.tally.automated]
+        return Tally.of(
+            self.known_scores(rows), run.outcome[rows], True, run.design[rows], run.asserted[rows]
+        )
+
+    def known_scores(self, rows: Ints) -> Ints:
+        """An edited row may have kept only the signal that automated it."""
+        score = self.run.score[rows]
+        return (
+            np.where(score == MISSING, self.run.trigger[rows].clip(min=0), score)
+            if self.population.edited
+            else score
+        )
+
+    def terms(self, rows: Ints, values: Any) -> Terms:
+        """Of labelled rows."""
+        return Terms(rows, values, self.run.design)
+
+    def code_of(self, label: str) -> int:
+        return (self.run.aliases or Options.of(self.run.answer.names).find)(label)
+
+    def with_gold(self, label: str | None) -> Ints:
+        rows = self.labelled
+        return rows if label is None else rows[self.run.expected.codes[rows] == self.code_of(label)]
+
+    def lacks_labels(self, needs: str | None) -> list[str]:
+        """The unlabelled parts of the traffic that matter to a metric with these needs."""
+        parts = self.run.provenance.unlabelled_parts
+        return [
+            part for part in parts if not (needs == "automation" and part.startswith("outside"))
+        ]
+
+    def automated_errors(self) -> Offenders:
+        return Offenders.by_confidence(self.run, self.region[self.run.wrong[self.region]])
+
+    def too_few_automated(self) -> str | None:
+        automated, least = len(self.region), self.contract.bins.min_cases
+        if automated >= least:
+            return None
+        return (
+            f"{automated:,} of {counted(len(self.labelled), 'valid case')} reach the automation "
+            "region, and "
+            f"it takes {least:,} (`min_cases`)"
+        )
 
     @cached_property
     def bins(self) -> list[Bin]:
-        return make_bins(self.tally, self.contract.bins)
+        scored = self.run.provenance.signal is not None
+        return make_bins(self.tally, self.contract.bins) if scored else []
 
     @cached_property
     def ece(self) -> Estimate:
@@ -120,10 +198,7 @@ class Sample:
 
     def within(self, bins: Sequence[Bin]) -> Flags:
         """Which valid cases have a score that these bins span."""
-        inside = np.zeros(len(self), bool)
-        for scores in (bin.cells.score for bin in bins):
-            inside |= (self.billionths >= scores[0]) & (self.billionths <= scores[-1])
-        return inside
+        return spanned_by(bins, self.billionths)
 
     def offenders(self, flagged: Flags) -> Offenders:
         """The flagged valid cases, most confident first and then by id."""

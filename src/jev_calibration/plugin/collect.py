@@ -117,7 +117,7 @@ class GatePlugin:
 
     def _portable(self, report: "Report") -> "Report | bytes":
         """xdist carries only plain data from a worker."""
-        return report.encode() if hasattr(self.config, "workerinput") else report
+        return report.pack() if hasattr(self.config, "workerinput") else report
 
     @property
     def _only_last_failed(self) -> bool:

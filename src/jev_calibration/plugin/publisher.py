@@ -96,7 +96,7 @@ class Publisher:
     def _receive(self, sent: "Report | bytes") -> "Report":
         from jev_calibration.reports.model import Report
 
-        report = Report.decode(sent) if isinstance(sent, bytes) else sent
+        report = Report.unpack(sent) if isinstance(sent, bytes) else sent
         contract = report.contract
         if contract.file in self._reports or self._listing:
             return report

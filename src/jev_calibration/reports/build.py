@@ -12,10 +12,12 @@ from jev_calibration.checks.check import Check
 from jev_calibration.checks.judgement import Judgement
 from jev_calibration.checks.verdict import bin_evidence, not_judged
 from jev_calibration.contract.model import Contract, Gate
+from jev_calibration.metrics.comparison import BaselineRun, Comparison
 from jev_calibration.metrics.registry import BUILT_IN
-from jev_calibration.metrics.sample import bin_count
+from jev_calibration.metrics.sample import Sample, bin_count
 from jev_calibration.reports import model
 from jev_calibration.stats.binning import Bin
+from jev_calibration.stats.gaps import automated_sides
 
 _Entry = TypeVar("_Entry", bound=Struct)
 
@@ -35,12 +37,22 @@ def build_report(judged: Judgement, most: int | None = None) -> model.Report:
         signal=contract.signal,
         outcome=contract.outcome.kind,
         models=judged.models,
-        split=run.split,
-        binning=replace(contract.bins, count=bin_count(contract.bins, len(judged.sample))),
+        outcome_rule=contract.outcome.description,
+        fields=run.provenance.fields,
+        assumptions=[
+            *run.provenance.assumptions,
+            *(
+                f"no labels stand for the rows {part}"
+                for part in run.provenance.unlabelled_parts[:2]
+            ),
+        ],
+        sampling=_sampling(judged.sample),
+        split=run.provenance.split,
+        binning=replace(contract.bins, count=bin_count(contract.bins, judged.sample.tally)),
         automation=to_builtins(contract.automation),
-        region=_entry(model.Region, contract.automation) if contract.automation else None,
+        region=_region(judged.sample),
         population=judged.population,
-        left_out_by_where=run.dropped,
+        left_out_by_where=run.provenance.dropped,
         figures={metric.name: (str(metric.title), metric.unit) for metric in shown},
         metrics=judged.metrics,
         bins=_bins(contract, judged.bins),
@@ -49,7 +61,8 @@ def build_report(judged: Judgement, most: int | None = None) -> model.Report:
             model.DiagnosisEntry, diagnosis, eligible_bins=(), thresholds=(), histogram=()
         ),
         windows=[by.name for by in contract.slices if by.window],
-        baseline=_baseline(judged, most),
+        baseline=_baseline(judged.baseline, judged.comparison, most),
+        pinned=_baseline(judged.context.pinned, judged.pinned_comparison, most),
         regression_unchecked=not (judged.baseline or contract.document.child("regression").null),
     )
     return report if most is not None else _in_full(report, judged)
@@ -99,7 +112,9 @@ def unjudged_report(
 ) -> model.Report:
     """For a contract or a run that could not be read."""
     checks = (not_judged(gate, error) for gate in gates or [Gate("contract", "max", 0)])
-    figures = [metric.name for metric in BUILT_IN if metric.title and not metric.needs]
+    figures = [
+        metric.name for metric in BUILT_IN if metric.title and not (metric.needs or metric.options)
+    ]
     return model.Report(
         contract=_contract(about) if isinstance(about, Contract) else about,
         error=error,
@@ -116,15 +131,46 @@ def _entry(kind: type[_Entry], source: object, **given: Any) -> _Entry:
 
 
 def _contract(contract: Contract) -> model.ContractEntry:
-    return _entry(model.ContractEntry, contract, type=contract.question.type)
+    return _entry(
+        model.ContractEntry,
+        contract,
+        type="decision" if contract.decision else contract.question.type,
+    )
 
 
 def _bins(contract: Contract, bins: Sequence[Bin]) -> list[model.BinEntry]:
     return [_entry(model.BinEntry, bin, evidence=bin_evidence(bin, contract)) for bin in bins]
 
 
-def _baseline(judged: Judgement, most: int | None) -> model.BaselineEntry | None:
-    baseline, comparison = judged.baseline, judged.comparison
+def _region(sample: Sample) -> model.Region | None:
+    contract, provenance = sample.contract, sample.run.provenance
+    if (automation := contract.automation) is None:
+        return None
+    description, spans = automation.description, automation.spans
+    if recorded := provenance.fields.get("automated"):
+        description = f"as `{recorded}` records it"
+    elif contract.decision:
+        description = f"every action{description and ' ' + description}"
+    elif contract.outcome.kind != "yes":
+        description = f"{provenance.trigger} {description}"
+    if recorded or provenance.trigger != provenance.signal:
+        # The diagrams' axis is another signal, so they shade the scores that were automated.
+        spans = [(side.low, side.high) for side in automated_sides(sample.region_tally, 1)]
+    return model.Region(description, spans, automation.threshold, provenance.trigger)
+
+
+def _sampling(sample: Sample) -> model.SamplingEntry | None:
+    if (sampling := sample.contract.sampling) is None:
+        return None
+    rows, design = sample.labelled, sample.run.design[sample.labelled]
+    traffic = len(rows) if design.weight is None else float(np.sort(design.weight).sum())
+    effective = replace(design, groups=None).effective(len(rows))
+    return model.SamplingEntry(sampling.description, len(rows), effective, traffic)
+
+
+def _baseline(
+    baseline: BaselineRun | None, comparison: Comparison | None, most: int | None
+) -> model.BaselineEntry | None:
     if baseline is None or comparison is None:
         return model.BaselineEntry(baseline.source, new=not baseline.error) if baseline else None
     cases = {
@@ -137,8 +183,9 @@ def _baseline(judged: Judgement, most: int | None) -> model.BaselineEntry | None
         baseline.source,
         False,
         len(comparison),
-        _bins(judged.contract, comparison.pairs.bins[0]),
+        _bins(comparison.contract, comparison.paired[0].bins),
         **{name: offenders.ids(most) for name, offenders in cases.items()},
         loosened=baseline.loosened,
+        models=comparison.before.models.present(),
         counts={name: len(offenders) for name, offenders in cases.items()},
     )

@@ -72,14 +72,25 @@ class BaselineEntry(Struct, frozen=True):
     gold_changed: Sequence[str] = ()
     gone: Sequence[str] = ()
     loosened: Sequence[str] = ()
+    models: Sequence[str] = ()
     counts: dict[str, int] = {}
     """The length of each list of ids, before any cut."""
+
+
+class SamplingEntry(Struct, frozen=True):
+    description: str
+    labelled: int
+    effective: float
+    """How many evenly picked labels they are worth."""
+    traffic: float
+    """How many cases they stand for."""
 
 
 class Region(Struct, frozen=True):
     description: str
     spans: Sequence[tuple[float, float]]
     threshold: float | None
+    signal: str | None
 
 
 class Report(Struct, frozen=True, kw_only=True):
@@ -90,6 +101,12 @@ class Report(Struct, frozen=True, kw_only=True):
     """Why the contract or its run could not be read."""
     signal: str | None = None
     outcome: OutcomeKind = "right"
+    outcome_rule: str = ""
+    """What the contract's `outcome` says, in words."""
+    fields: dict[str, str] = {}
+    """Where each field that was read was found."""
+    assumptions: Sequence[str] = ()
+    sampling: SamplingEntry | None = None
     models: Sequence[str] = ()
     split: str | None = None
     binning: Binning = Binning()
@@ -110,6 +127,8 @@ class Report(Struct, frozen=True, kw_only=True):
     windows: Sequence[str] = ()
     """The slices whose values are times."""
     baseline: BaselineEntry | None = None
+    pinned: BaselineEntry | None = None
+    """The contract's own baseline file, where `baseline` is a git ref."""
     regression_unchecked: bool = False
     """Whether the contract has tolerances, and nothing to compare with."""
 
@@ -120,6 +139,10 @@ class Report(Struct, frozen=True, kw_only=True):
     def encode(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
 
+    def pack(self) -> bytes:
+        """For xdist's wire. Unlike JSON, this keeps an infinite bound."""
+        return msgspec.msgpack.encode(self)
+
     @classmethod
-    def decode(cls, data: bytes) -> "Report":
-        return msgspec.json.decode(data, type=cls)
+    def unpack(cls, data: bytes) -> "Report":
+        return msgspec.msgpack.decode(data, type=cls)

@@ -27,12 +27,20 @@ def interval_text(interval: Interval | None, unit: Unit) -> str:
 
 
 def status(check: CheckEntry) -> str:
-    return "pass" if check.passed else "FAIL"
+    return (
+        "skip"
+        if check.skipped
+        else "known"
+        if check.accepted
+        else "pass"
+        if check.passed
+        else "FAIL"
+    )
 
 
 def value_text(check: CheckEntry) -> str:
     if check.value is None:
-        return "new" if check.passed else "not judged"
+        return "skipped" if check.skipped else "not judged"
     return figure(check.value, check.unit, check.limit) + _SUFFIXES.get(check.unit, "")
 
 
@@ -67,7 +75,18 @@ def noise_note(report: Report, check: CheckEntry) -> str:
 
 def verdict(report: Report) -> str:
     failed, total = len(report.failed), len(report.checks)
-    return f"{failed} of {total} checks failed" if failed else f"all {total} checks passed"
+    others = {
+        "skipped": sum(check.skipped for check in report.checks),
+        "accepted as failing": sum(bool(check.accepted) for check in report.checks),
+    }
+    rest = "".join(f", {count} {fate}" for fate, count in others.items() if count)
+    if failed:
+        return f"{failed} of {total} checks failed{rest}"
+    return (
+        f"{total - sum(others.values())} checks passed{rest}"
+        if rest
+        else f"all {total} checks passed"
+    )
 
 
 def what_was_measured(report: Report) -> dict[str, str]:
@@ -84,12 +103,29 @@ def what_was_measured(report: Report) -> dict[str, str]:
     facts = {
         "contract": f"{contract.file}, version {contract.version}{dataset}",
         "model": listing(report.models) if report.models else pinned,
-        "signal": f"{score_name(report)} of a {str(contract.type).title()}",
+        "signal": f"{score_name(report)} of a {str(contract.type).title()}"
+        if report.signal
+        else "",
+        "outcome": report.outcome_rule,
+        "fields": ", ".join(
+            name if name == path else f"{name} from {path}" for name, path in report.fields.items()
+        ),
+        "assumed": "; ".join(report.assumptions),
         "cases": cases,
-        "bins": f"{bins}; sparse under {counted(rule.min_cases, 'case')}",
+        "sampling": _sampling_text(report),
+        "bins": f"{bins}; sparse under {counted(rule.min_cases, 'case')}" if report.signal else "",
         "automation": report.region.description if report.region else "",
     }
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def _sampling_text(report: Report) -> str:
+    if (sampling := report.sampling) is None:
+        return ""
+    return (
+        f"{counted(sampling.labelled, 'labelled case')}, worth {sampling.effective:,.0f} effective "
+        f"cases, stand for {sampling.traffic:,.0f} of traffic; {sampling.description}"
+    )
 
 
 def score_name(report: Report) -> str:
@@ -132,8 +168,16 @@ def baseline_notes(report: Report, most: int = 5) -> dict[str, str]:
         unchecked = "none was given, so `regression` was not checked"
         return {"baseline": unchecked} if report.regression_unchecked else {}
     if baseline.paired is None:
-        return {"baseline": report.checks[-1].message}
+        return {
+            "baseline": next(check.message for check in report.checks if check.kind == "regression")
+        }
     notes = {"baseline": f"{baseline.source}, {counted(baseline.paired, 'paired case')}"}
+    if baseline.models and list(baseline.models) != list(report.models):
+        notes["baseline"] += f", from the model {listing(baseline.models)}"
+    if report.pinned:
+        notes["pinned"] = (
+            f"{report.pinned.source}, {counted(report.pinned.paired or 0, 'paired case')}"
+        )
     for name, count in baseline.counts.items():
         if count:
             ids = ", ".join(getattr(baseline, name)[:most]) + (", ..." if count > most else "")
@@ -200,6 +244,9 @@ def cases_table(cases: Sequence[Case]) -> Table:
     if cases and all(case.note for case in cases):
         rows = [[case.id, case.source, case.kind, case.note or ""] for case in cases]
         return Table(["case", "where", "kind", "why"], rows, "<<<<")
+    if any(case.answers for case in cases):
+        rows = [[c.id, c.source, c.answer or "", c.expected or "", c.answers or ""] for c in cases]
+        return Table(["case", "where", "action", "right action", "answers"], rows, "<<<<<")
     rows = [[c.id, c.source, _score(c.score), c.answer or "", c.expected or ""] for c in cases]
     return Table(["case", "where", "score", "answer", "gold"], rows, "<<><<")
 

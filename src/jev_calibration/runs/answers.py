@@ -1,70 +1,90 @@
 """Takes Jev's answers out of a batch, wherever each row keeps them."""
 
-from collections.abc import Iterable
-from itertools import compress, count, repeat
-from operator import is_
+from collections import defaultdict
+from collections.abc import Callable
+from enum import IntEnum
+from math import floor, isfinite
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration import limits
-from jev_calibration.arrays import Flags, Ints
+from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints
+from jev_calibration.contract.outcome import Shares
+from jev_calibration.runs.distribution import Table
 from jev_calibration.runs.layout import Layout
-from jev_calibration.runs.options import INDEX, level_text
-from jev_calibration.sources.batch import (
-    LONE,
-    Batch,
-    Column,
-    Keys,
-    RowError,
-    Undecoded,
-    by_position,
-    coalesce,
-    members,
-    unpacked,
-)
+from jev_calibration.runs.options import INDEX, UNKNOWN, Options, level_text, shown
+from jev_calibration.sources.batch import LONE, Batch, Column, Keys, coalesce, members, unpacked
 from jev_calibration.sources.columns import (
-    MISSING,
     Category,
     CategoryBuilder,
     joined,
     label_text,
+    numbers,
     scores,
 )
+from jev_calibration.sources.distributions import read_distributions, tabulate
 from jev_calibration.text import as_text, fold
 
-EMPTY, UNLISTED, UNDECIDED = 1, 2, 3
-"""Flaws: no distribution at all, an answer that it lacks, or a Score with only a mean."""
+# Rounding lets a choice trail the likeliest option by a hundredth, and a framework may select
+# another on purpose. Neither explains trailing it while claiming far more confidence.
+_TRAILING, _OVERCLAIMED = ONE // 20, ONE // 4
 
 
-class Answers(Struct, frozen=True):
+class Flaw(IntEnum):
+    none = 0
+    empty = 1
+    overfull = 2
+    unlisted = 3
+    contradictory = 4
+    undecided = 5
+
+
+class Detail(Struct, frozen=True):
+    """What to work out or keep, beyond each answer and its scores."""
+
+    scale: float = 1
+    rounded: bool = False
+    margin: bool = False
+    shares: bool = False
+
+
+class Answers(Struct, frozen=True, kw_only=True):
     type: Category
     label: Category
     confidence: Ints
     probability: Ints
     """Of the selected option; for a Noul, of yes."""
     flaw: Ints
-    legend: list[str] | None
+    legends: list[list[str]]
+    """Each different list of a Score's levels that rows recorded."""
     offered: list[str]
-    """Options that distributions were seen to list."""
+    """The options that distributions list. `shares` refers to them by position."""
+    inferred: bool
+    """Whether some answer is the likeliest option, for lack of a recorded one."""
+    margin: Ints | None
+    mean: Floats | None
+    shares: Shares | None
 
 
 class AnswerReader:
-    def __init__(self, layout: Layout) -> None:
-        self._question = layout.question
+    def __init__(self, layout: Layout, detail: Detail, saw: Callable[[str, Keys], None]) -> None:
+        """`saw` is told each part that is found, and where."""
+        self._question, self._detail, self._saw = layout.question, detail, saw
+        self._ordered = layout.question.type == "score"
         self._places = layout.places()
         self._mapped = layout.mapped_parts()
         self._gateway = layout.gateway_confidence()
-        self._types = CategoryBuilder()
-        self._labels = CategoryBuilder(
-            level_text if layout.question.type == "score" else label_text
-        )
-        self._confidence: list[Ints] = []
-        self._probability: list[Ints] = []
-        self._flaws: list[Ints] = []
-        self._legend = layout.question.options
-        self._offered: set[str] = set()
+        self._types, self._offered = CategoryBuilder(), CategoryBuilder(str)
+        self._labels = CategoryBuilder(level_text if self._ordered else label_text)
+        self._columns: dict[str, list[Any]] = defaultdict(list)
+        self._legends: list[list[str]] = []
+        self._inferred = False
+        self._rows = 0
+
+    @property
+    def known_labels(self) -> list[str]:
+        return [*(self._question.options or ()), *self._labels.names, *self._offered.names]
 
     def wanted(self) -> list[Keys]:
         placed = [keys for place in self._places for keys in place.values()]
@@ -72,185 +92,254 @@ class AnswerReader:
         return [*placed, *mapped, *self._gateway]
 
     def add(self, batch: Batch, excused: Flags) -> None:
-        parts = self._parts(batch)
-        flaws = np.zeros(len(batch), np.int8)
-        labels = coalesce([parts.get("level"), parts.get("choice")])
-        probability = coalesce([parts.get("noul"), parts.get("probability")])
-        distributions = parts.get("probabilities")
-        if self._question.type == "score":
-            labels, selected = self._levels(labels, parts, flaws, excused)
-        elif distributions:
-            selected = _selected(distributions, labels or [None] * len(batch), flaws)
-            self._offered.update(_listed(distributions) if self._legend is None else ())
-        else:
-            selected = None
-        confidence = coalesce([parts.get("confidence"), self._gateway_confidence(batch)])
+        """A score that is out of range is an error, except in an `excused` row."""
+        rows, detail = len(batch), self._detail
+        parts, table = self._parts(batch, excused)
+        self._note_legends(parts.get("legend"))
+        flaws = np.zeros(rows, np.int8)
+        label = self._labels.encode(coalesce([parts.get("level"), parts.get("choice")]), rows)
         name = "noul" if self._question.type == "noul" else "probability"
-        self._types.add(parts.get("type"), len(batch))
-        self._labels.add(labels, len(batch))
-        self._confidence.append(scores(confidence, "confidence", excused))
-        self._probability.append(scores(coalesce([probability, selected]), name, excused))
-        self._flaws.append(flaws)
+        stated = coalesce([parts.get("noul"), parts.get("probability")])
+        probability = scores(stated, name, excused, detail.scale)
+        stated = coalesce([parts.get("confidence"), self._gateway_confidence(batch)])
+        confidence = scores(stated, "confidence", excused, detail.scale)
+        if detail.rounded:
+            label = _filled(self._rounded(parts.get("score"), table, rows), label)
+        if table:
+            label, selected = self._select(table, label, confidence, flaws, excused)
+            probability = selected if detail.rounded else _filled(probability, selected)
+        if "score" in parts and (open := (label == MISSING) & (flaws == 0)).any():
+            whole = self._labels.encode(list(map(_whole_level, parts["score"])), rows)
+            given = np.array([mean is not None for mean in parts["score"]])
+            flaws[open & given & (whole == MISSING)] = Flaw.undecided
+            label = np.where(open, whole, label)
+        self._types.add(parts.get("type"), rows)
+        found = {
+            "label": label,
+            "confidence": confidence,
+            "probability": probability,
+            "flaw": flaws,
+        }
+        for name, column in (found | self._details(table, parts, rows)).items():
+            self._columns[name].append(column)
+        self._rows += rows
 
     def build(self) -> Answers:
-        signals = (joined(parts, np.int32) for parts in (self._confidence, self._probability))
-        flaws, offered = joined(self._flaws, np.int8), sorted(self._offered)
-        kinds, labels = self._types.build(), self._labels.build()
-        return Answers(kinds, labels, next(signals), next(signals), flaws, self._legend, offered)
+        def column(name: str, kind: Any = np.int32) -> Any:
+            return joined(self._columns[name], kind)
 
-    def _parts(self, batch: Batch) -> dict[str, Column]:
+        shares = None
+        if self._detail.shares:
+            shares = Shares(column("row"), column("option"), column("share"), column("given", bool))
+        return Answers(
+            type=self._types.build(),
+            label=Category(column("label"), self._labels.names),
+            confidence=column("confidence"),
+            probability=column("probability"),
+            flaw=column("flaw", np.int8),
+            legends=self._legends,
+            offered=self._offered.names,
+            inferred=self._inferred,
+            margin=column("margin") if self._detail.margin else None,
+            mean=column("mean", float) if shares and self._ordered else None,
+            shares=shares,
+        )
+
+    def _parts(self, batch: Batch, excused: Flags) -> tuple[dict[str, Column], Table | None]:
         """Each row's parts all come from one place: the first that has any."""
-        parts: dict[str, Column] = {}
-        for place in self._places:
-            found = {
-                part: v for part, keys in place.items() if (v := self._part(batch, part, keys))
-            }
-            if found and parts:
-                taken = coalesce(parts.values()) or []
-                for part, values in found.items():
-                    free = [
-                        v if other is None else None for v, other in zip(values, taken, strict=True)
-                    ]
-                    parts[part] = coalesce([parts.get(part), free]) or free
+        places = [found for place in self._places if (found := self._found(batch, place))]
+        mapped = {
+            part: held[0]
+            for part, paths in self._mapped.items()
+            if (held := [keys for keys in paths if self._found(batch, {part: keys})])
+        }
+        if len(places) > 1:
+            parts = _merged(
+                [
+                    {part: _fetch(batch, part, keys) for part, keys in place.items()}
+                    for place in places
+                ]
+            )
+            spread = tabulate(parts.pop("probabilities")) if "probabilities" in parts else None
+            paths = mapped
+        else:
+            parts, spread, paths = {}, None, (places[0] if places else {}) | mapped
+        for part, keys in paths.items():
+            if part == "probabilities":
+                spread = read_distributions(batch, keys)
             else:
-                parts = parts or found
-        for part, paths in self._mapped.items():
-            if mapped := coalesce(self._part(batch, part, keys) for keys in paths):
-                parts[part] = mapped
-        return parts
+                parts[part] = batch.first(self._mapped.get(part, [keys])) or []
+        return parts, Table(spread, self._detail.scale, excused) if spread else None
 
-    def _part(self, batch: Batch, part: str, keys: Keys) -> Column | None:
-        if part == "probabilities":
-            return batch.distribution(keys, sparingly=self._question.type == "choice")
-        return batch.column(keys)
+    def _found(self, batch: Batch, place: dict[str, Keys]) -> dict[str, Keys]:
+        found = {part: keys for part, keys in place.items() if _fetch(batch, part, keys)}
+        for part, keys in found.items():
+            self._saw(part, keys)
+        return found
 
     def _gateway_confidence(self, batch: Batch) -> Column | None:
+        for keys in self._gateway:
+            self._found(batch, {"confidence": keys})
         values = batch.first(self._gateway)
         return values and by_question(values, self._question.name)
 
-    def _levels(
-        self, recorded: Column | None, parts: dict[str, Column], flaws: Ints, excused: Flags
-    ) -> tuple[Column, Column | None]:
-        """A Score's level and its probability: the recorded level, else the likeliest."""
-        if self._legend is None and "legend" in parts:
-            self._legend = _legend(next(filter(None, unpacked(parts["legend"])), None))
-        levels: Column = list(recorded or [None] * len(flaws))
-        selected = None
-        if "probabilities" in parts:
-            distributions = _as_dicts(parts["probabilities"])
-            levels, selected = self._likeliest(distributions, flaws, excused)
-            for row, level in enumerate(recorded or ()):
-                if level is not None:
-                    levels[row] = level
-                    selected[row] = self._probability_of_level(distributions[row], level)
-        for row, mean in enumerate(parts.get("score", ())):
-            if levels[row] is None and mean is not None and not flaws[row]:
-                levels[row] = _whole_level(mean)
-                flaws[row] = UNDECIDED if levels[row] is None else 0
-        return levels, selected
+    def _select(
+        self, table: Table, label: Ints, confidence: Ints, flaws: Ints, excused: Flags
+    ) -> tuple[Ints, Ints]:
+        """Each row's label, which is the likeliest if it recorded none, and its probability."""
+        spelt = self._spelt(table.names)
+        listed = self._spelt(table.listed())
+        self._offered.encode(listed or None, len(listed))
+        key = np.full(len(self._labels.names) + 1, MISSING, np.int32)
+        find = self._key_finder(table.names, spelt)
+        for code in np.flatnonzero(np.bincount(label + 1)[1:]).tolist():
+            key[code] = find(self._labels.names[code])
+        key = key[label]
+        if (unanswered := (label == MISSING) & table.given).any():
+            likeliest = table.likeliest(self._ranks(table.names) if self._ordered else None)
+            key = np.where(unanswered, likeliest, key)
+            chosen = np.unique(likeliest[unanswered & (likeliest != MISSING)]).tolist()
+            codes = np.full(len(spelt) + 1, MISSING, np.int32)
+            codes[chosen] = self._labels.encode(
+                [spelt[index] for index in chosen] or None, len(chosen)
+            )
+            label, self._inferred = (
+                np.where(unanswered, codes[key], label),
+                self._inferred or bool(chosen),
+            )
+        selected, top = table.probability(key), table.top
+        if not (self._ordered and self._detail.shares and self._numbered_levels):
+            trailing = (top - selected > _TRAILING) & (confidence - selected > _OVERCLAIMED)
+            flaws[trailing & (not self._detail.rounded)] = Flaw.contradictory
+            flaws[table.given & (selected == MISSING)] = Flaw.unlisted
+        flaws[table.overfull] = Flaw.overfull
+        flaws[table.empty] = Flaw.empty
+        # Where a person replaced the answer, the likeliest option is the one that Jev gave.
+        return label, np.where(excused, top, selected)
 
-    def _likeliest(
-        self, distributions: Column, flaws: Ints, excused: Flags
-    ) -> tuple[Column, Column]:
-        """Each row's likeliest level, the lowest of a tie, and its probability."""
-        filled = [item or {} for item in distributions]
-        keys = self._level_keys(filled)
-        self._offered.update(keys)
-        # The table's first row stands for no level, and wins only where there is no probability.
-        table = np.full((len(keys) + 1, len(filled)), MISSING, np.int32)
-        for place, key in enumerate(keys, 1):
-            table[place] = scores(members(filled, key), "a probability", excused)
-        likeliest = table.argmax(axis=0)
-        for row in np.flatnonzero(likeliest == 0).tolist():
-            flaws[row] = 0 if distributions[row] is None else EMPTY
-        spelt = [None, *(INDEX + key if key.isdecimal() else key for key in keys)]
-        levels: Column = np.array(spelt, object)[likeliest].tolist()
-        return levels, list(map(dict.get, filled, np.array([None, *keys], object)[likeliest]))
+    @property
+    def _levels(self) -> list[list[str]]:
+        """Each known list of the levels' texts, folded."""
+        question = self._question
+        known = (question.names, question.described, *self._legends[:1])
+        return [list(map(fold, levels)) for levels in known if levels]
 
-    def _level_keys(self, distributions: Column) -> list[str]:
-        """The keys of a batch's distributions, lowest level first."""
-        orders = dict.fromkeys(map(tuple, distributions))
-        keys = list(dict.fromkeys(key for order in orders for key in order))
-        if len(keys) > limits.OPTIONS:
-            raise RowError(0, f"from here on the distributions have over {limits.OPTIONS} levels.")
-        if all(key.isdecimal() for key in keys):
-            return sorted(keys, key=lambda key: (len(key), key))
-        rank = {fold(level): place for place, level in enumerate(self._legend or keys)}
-        return sorted(keys, key=lambda key: rank.get(fold(key), len(rank)))
+    @property
+    def _numbered_levels(self) -> bool:
+        return any(level.isdecimal() for levels in self._levels for level in levels)
 
-    def _probability_of_level(self, distribution: dict[str, Any] | None, level: object) -> Any:
-        if not distribution:
-            return None
-        text, legend = fold(as_text(level) or ""), [fold(item) for item in self._legend or ()]
-        if isinstance(level, str) and text in legend:
-            names = [str(legend.index(text)), text]
-        else:
-            names = [text, *(item for place, item in enumerate(legend) if str(place) == text)]
-        return next(
-            (p for name in names for key, p in distribution.items() if fold(key) == name), None
+    def _spelt(self, keys: list[str]) -> list[str]:
+        """A distribution's keys as labels. A key that is a number is a position among options."""
+        if self._ordered:
+            return [INDEX + key if key.isdecimal() else key for key in keys]
+        options = self._question.options or []
+        positions = (
+            {}
+            if any(map(str.isdecimal, options))
+            else dict(zip(map(str, range(len(options))), options, strict=True))
         )
+        return [positions.get(key, key) for key in keys]
+
+    def _key_finder(self, keys: list[str], spelt: list[str]) -> Callable[[str], int]:
+        """From a recorded label to the index of its key."""
+        if not self._ordered:
+            find = Options.of(spelt).find
+            return lambda label: find(self._spelt([label])[0])
+        positions = {rank: index for index, rank in enumerate(self._ranks(keys))}
+        by_text = Options.of(keys).find
+
+        def find_level(label: str) -> int:
+            text = fold(shown(label))
+            named = (
+                levels.index(text)
+                for levels in self._levels
+                if text in levels and label == shown(label)
+            )
+            position = next(named, _position(text))
+            return (
+                positions.get(position, UNKNOWN)
+                if position is not None and (self._levels or keys[0].isdecimal())
+                else by_text(text)
+            )
+
+        return find_level
+
+    def _ranks(self, keys: list[str]) -> list[int]:
+        """The position of each key among the levels. Unknown ones come last, as listed."""
+        known = {level: rank for levels in self._levels for rank, level in enumerate(levels)}
+        return [
+            known.get(fold(key), 1000 + index) if (rank := _position(key)) is None else rank
+            for index, key in enumerate(keys)
+        ]
+
+    def _rounded(self, means: Column | None, table: Table | None, rows: int) -> Ints:
+        """The level nearest to each mean. A half goes up."""
+        mean = numbers(means) if means else np.full(rows, np.nan)
+        if table:
+            mean = np.where(np.isnan(mean), table.mean(self._ranks(table.names)), mean)
+        nearest = [
+            f"{INDEX}{floor(value + 0.5 + 1e-9)}" if isfinite(value) else None
+            for value in mean.tolist()
+        ]
+        return self._labels.encode(nearest, rows)
+
+    def _details(self, table: Table | None, parts: dict[str, Column], rows: int) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        if self._detail.margin:
+            found["margin"] = table.margin if table else np.full(rows, MISSING)
+        if self._detail.shares:
+            found["given"] = table.top > 0 if table else np.zeros(rows, bool)
+            found["mean"] = numbers(parts.get("score") or [None] * rows) if self._ordered else []
+            if table:
+                row, found["option"], found["share"] = table.entries(self._offered_codes)
+                found["row"] = row + self._rows
+        return found
+
+    def _offered_codes(self, keys: list[str]) -> Ints:
+        known = {name: code for code, name in enumerate(self._offered.names)}
+        return np.array([known.get(name, MISSING) for name in self._spelt(keys)], np.int32)
+
+    def _note_legends(self, values: Column | None) -> None:
+        if not values:
+            return
+        values = list(filter(None, values))
+        alike = values[:1] if values and values.count(values[0]) == len(values) else values
+        for legend in map(_legend, unpacked(alike)):
+            if legend and legend not in self._legends and len(self._legends) < 10:
+                self._legends.append(legend)
 
 
 def by_question(values: Column, name: str | None) -> Column:
     """Where a value is an object keyed by question, take this question's."""
     if dict not in set(map(type, values)):
         return values
-    inner = (
-        members([value if type(value) is dict else None for value in values], name or LONE) or []
-    )
-    return [
-        picked if type(value) is dict else value
-        for value, picked in zip(values, inner, strict=True)
-    ]
+    inner = members([value if type(value) is dict else None for value in values], name or LONE)
+    pairs = zip(values, inner or [], strict=True)
+    return [picked if type(value) is dict else value for value, picked in pairs]
 
 
-def _selected(distributions: Column, labels: Column, flaws: Ints) -> Column:
-    """The probability of each recorded choice."""
-    try:
-        selected = [
-            None if item is None else item.get(label)
-            for item, label in zip(distributions, labels, strict=True)
-        ]
-    except (AttributeError, TypeError):
-        return _selected(_as_dicts(distributions), list(map(as_text, labels)), flaws)
-    for row in compress(count(), map(is_, selected, repeat(None))):
-        if (distribution := distributions[row]) is None:
-            continue
-        listed = {as_text(key) or "": p for key, p in distribution.items() if p is not None}
-        label = as_text(labels[row]) or ""
-        selected[row] = listed.get(
-            label, {fold(key): p for key, p in listed.items()}.get(fold(label))
-        )
-        if selected[row] is None:
-            flaws[row] = UNLISTED if listed else EMPTY
-    return selected
+def _fetch(batch: Batch, part: str, keys: Keys) -> Column:
+    return (batch.distribution(keys) if part == "probabilities" else batch.column(keys)) or []
 
 
-def _listed(distributions: Column) -> Iterable[str]:
-    """The options of a batch's first distribution that has any."""
-    for distribution in filter(None, distributions):
-        [decoded] = _as_dicts([distribution])
-        if listed := [as_text(key) for key, p in (decoded or {}).items() if p is not None]:
-            return filter(None, listed)
-    return ()
+def _merged(places: list[dict[str, Column]]) -> dict[str, Column]:
+    parts = dict(places[0])
+    for place in places[1:]:
+        taken = coalesce(parts.values()) or []
+        for part, values in place.items():
+            pairs = zip(values, taken, strict=True)
+            free = [value if other is None else None for value, other in pairs]
+            parts[part] = coalesce([parts.get(part), free]) or free
+    return parts
 
 
-def _as_dicts(values: Column) -> Column:
-    values = unpacked(values)
-    if set(map(type, values)) <= {dict, Undecoded, type(None)}:
-        return values
-    return [_as_dict(row, value) for row, value in enumerate(values)]
+def _filled(values: Ints, otherwise: Ints) -> Ints:
+    return np.where(values == MISSING, otherwise, values)
 
 
-def _as_dict(row: int, value: object) -> Any:
-    if isinstance(value, list):
-        return by_position(value)
-    if isinstance(value, dict | Undecoded):
-        return value
-    if as_text(value) is None:
-        return None
-    problem = "probabilities must be an object with a number for each option."
-    raise RowError(row, f"{problem} Map a single number as `probability`.")
+def _position(text: str) -> int | None:
+    whole = text.removesuffix(".0")
+    return int(whole) if whole.isdecimal() and len(whole) < 4 else None
 
 
 def _whole_level(mean: object) -> object:

@@ -1,31 +1,45 @@
 """Extracts fields from any source into columns. Nothing here knows what makes a case valid."""
 
 import hashlib
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import Ints
+from jev_calibration.arrays import MISSING, Flags, Floats, Ints
 from jev_calibration.contract.scalars import Window
 from jev_calibration.errors import RunError, quoted
-from jev_calibration.runs.answers import AnswerReader, Answers, by_question
+from jev_calibration.runs.answers import AnswerReader, Answers, Detail
+from jev_calibration.runs.gold import GoldSpeller
 from jev_calibration.runs.layout import ANSWER_PARTS, Layout
-from jev_calibration.runs.options import level_text
-from jev_calibration.sources.batch import Batch, Column, RowError, unpacked
+from jev_calibration.sources.batch import LONE, Batch, Column, Keys, RowError, spellings, unpacked
 from jev_calibration.sources.columns import (
-    MISSING,
     Category,
     CategoryBuilder,
     flag_text,
     joined,
-    label_text,
+    numbers,
     window_text,
 )
 from jev_calibration.sources.ids import Ids, id_texts
-from jev_calibration.sources.source import RowSource, spellings
-from jev_calibration.text import as_text
+from jev_calibration.sources.source import RowSource
+from jev_calibration.text import as_text, is_blank
+
+_EXCUSING = ("error", "status", "edited")
+_GOLD = ("expected", "acceptable")
+
+_SUCCESS = re.compile(
+    r"ok(ay)?|succe(ss(ful)?|eded)|(complet|finish|answer|cach)e?d?e?|done|valid|true|2\d\d( ok)?",
+    re.IGNORECASE,
+)
+_FAILURE = re.compile(
+    r".*(time.?out|timed.?out|error|exception|rate.?limit).*|fail(ed|ure)?|(http.?)?[45]\d\d",
+    re.IGNORECASE,
+)
 
 
 class Field(Struct, frozen=True):
@@ -33,6 +47,8 @@ class Field(Struct, frozen=True):
 
     path: str
     window: Window | None = None
+    whole: bool = False
+    """Whether it is an object, to be kept exactly, as JSON."""
 
 
 class Origin(Struct, frozen=True):
@@ -47,13 +63,36 @@ class Origin(Struct, frozen=True):
     def of(self, row: int) -> str:
         return f"{self.file.name(row)}:{self.line[row]}"
 
+    def followed_by(self, other: "Origin") -> "Origin":
+        theirs = other.file.codes.astype(np.int32) + len(self.file.names)
+        files = Category(
+            np.concatenate([self.file.codes, theirs]), [*self.file.names, *other.file.names]
+        )
+        return Origin(files, np.concatenate([self.line, other.line]))
+
+
+def either(first: Category, second: Category) -> Category:
+    """Each row's value in the first column, or else in the second."""
+    if not first.names or not second.names:
+        return first if first.names else second
+    codes = np.where(
+        second.codes == MISSING, MISSING, second.codes.astype(np.int32) + len(first.names)
+    )
+    return Category(
+        np.where(first.codes == MISSING, codes, first.codes), [*first.names, *second.names]
+    )
+
 
 class Extract(Struct, frozen=True):
     ids: Ids
     origin: Origin
     columns: dict[Field, Category]
+    numbers: dict[str, Floats]
     answers: Answers | None
     pair_keys: Ids | None
+    found: dict[str, str]
+    """Where each field that some row has was found."""
+    known_labels: Sequence[str]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -65,29 +104,48 @@ class Extract(Struct, frozen=True):
         problem = f"case {quoted(self.ids.text(row))}: {problem}"
         return RunError(problem, self.origin.file.name(row), int(self.origin.line[row]))
 
+    def refuse_repeats(self) -> None:
+        for first, second, *_ in self.ids.repeats()[:1]:
+            raise self.error(second, f"this id is already at {self.origin.of(first)}. Keep one.")
+
 
 def extract(
-    source: RowSource, layout: Layout, fields: Sequence[Field], *, answers: bool
+    source: RowSource,
+    layout: Layout,
+    fields: Sequence[Field],
+    numeric: Sequence[str] = (),
+    answers: Detail | None = None,
+    known: Sequence[str] = (),
 ) -> Extract:
-    reader = _Extractor(source, layout, fields, answers)
-    for file, batch in source.batches(reader.wanted):
-        reader.add(file, batch)
-    return reader.build()
+    """Answers are read only if `answers` says how. Else `known` has the labels that they use."""
+    extractor = _Extractor(source, layout, fields, numeric, answers, known)
+    for file, batch in source.batches(extractor.wanted):
+        extractor.add(file, batch)
+    return extractor.build()
 
 
 class _Extractor:
     def __init__(
-        self, source: RowSource, layout: Layout, fields: Sequence[Field], answers: bool
+        self,
+        source: RowSource,
+        layout: Layout,
+        fields: Sequence[Field],
+        numeric: Sequence[str],
+        detail: Detail | None,
+        known: Sequence[str],
     ) -> None:
-        self.source = source
-        self.layout = layout
+        self.source, self.layout, self.known = source, layout, known
+        self.found: dict[str, dict[Keys, None]] = defaultdict(dict)
+        self.answers = AnswerReader(layout, detail, self._saw) if detail else None
+        self.gold = GoldSpeller(layout.question, self._known_labels)
         self.builders = {field: CategoryBuilder(self._speller(field)) for field in fields}
-        self.answers = AnswerReader(layout) if answers else None
+        self.numbers: dict[str, list[Floats]] = {name: [] for name in numeric}
+        names = ["id", *(field.path for field in fields), *numeric]
+        names += ["pair_by"] * (detail is not None and layout.maps("pair_by"))
+        # A slice by `score` or `level` is by the row's own column of that name.
         self.paths = {
-            name: layout.paths(name) for name in ("id", *(field.path for field in fields))
+            name: spellings(name) if name in ANSWER_PARTS else layout.paths(name) for name in names
         }
-        if answers and "pair_by" in layout.mapped | layout.preset:
-            self.paths["pair_by"] = layout.paths("pair_by")
         self.wanted = [keys for paths in self.paths.values() for keys in paths]
         self.wanted += self.answers.wanted() if self.answers else []
         self.unseen = dict(layout.mapped)
@@ -99,11 +157,11 @@ class _Extractor:
     def add(self, file: int, batch: Batch) -> None:
         ids = None
         try:
-            values = batch.first(self.paths["id"])
+            values = self._values(batch, "id")
             if values is None and not self.ids:
                 self._require_id()
             ids = id_texts(values)
-            self._add_fields(batch)
+            self._add_fields(batch, ids)
         except RowError as error:
             case = f"case {quoted(ids[error.row])}: " if ids else ""
             name, line = self.source.files[file].name, int(batch.lines[error.row])
@@ -115,36 +173,48 @@ class _Extractor:
         self.files.append(np.broadcast_to(np.int32(file), len(batch)))
         self.lines.append(batch.lines.astype(np.int32))
 
-    def _add_fields(self, batch: Batch) -> None:
+    def _add_fields(self, batch: Batch, ids: list[str]) -> None:
         excused = np.zeros(len(batch), bool)
-        for field, builder in self.builders.items():
-            values = batch.first(self.paths[field.path])
-            if field.path == "expected" and values:
-                values = self._gold(values)
-            codes = builder.add(values, len(batch))
-            if field.path in ("error", "edited"):
+        gold = [field for field in self.builders if field.path in _GOLD]
+        for field in (field for field in self.builders if field not in gold):
+            codes = self.builders[field].add(
+                self._values(batch, field.path, field.whole), len(batch)
+            )
+            if field.path in _EXCUSING and self.builders[field].names:
                 excused |= codes != MISSING
         if self.answers:
             self.answers.add(batch, excused)
+        # Gold comes after the answers, whose labels tell votes from gold keyed by question.
+        for field in gold:
+            values = self._values(batch, field.path)
+            self.builders[field].add(values and self.gold.own(values), len(batch))
+        for name, parts in self.numbers.items():
+            parts.append(_amounts(self._values(batch, name), name, excused))
         if "pair_by" in self.paths:
-            states = batch.first(self.paths["pair_by"]) or [None] * len(batch)
-            self.pair_keys.append(Ids.of(list(map(_digest, states))))
+            states = self._values(batch, "pair_by") or [None] * len(batch)
+            self.pair_keys.append(Ids.of(list(map(_digest, states, ids))))
         self.unseen = {
-            name: path for name, path in self.unseen.items() if not self._shows(batch, path)
+            name: path for name, path in self.unseen.items() if not self._shows(batch, name, path)
         }
 
-    def _shows(self, batch: Batch, path: str) -> bool:
+    def _values(self, batch: Batch, name: str, whole: bool = False) -> Column | None:
+        for keys in self.paths[name]:
+            if values := batch.distribution(keys) if whole else batch.column(keys):
+                self._saw(name, keys)
+                if whole:
+                    return [value and _ENCODER.encode(value).decode() for value in unpacked(values)]
+        return batch.first(self.paths[name])
+
+    def _saw(self, name: str, keys: Keys) -> None:
+        self.found[name][keys] = None
+
+    def _known_labels(self) -> Sequence[str]:
+        return self.answers.known_labels if self.answers else self.known
+
+    def _shows(self, batch: Batch, name: str, path: str) -> bool:
         """Listing a batch's fields is slow, so only the first is asked about those left null."""
         read = [keys for keys in spellings(path) if keys in self.wanted]
-        return bool(batch.first(read)) or (not self.ids and batch.has([path]))
-
-    def _gold(self, values: Column) -> Column:
-        try:
-            if not any(value[:2] == '{"' for value in set(values) if type(value) is str):
-                return values
-        except TypeError:
-            pass
-        return by_question(unpacked(values), self.layout.question.name)
+        return name in self.found or bool(batch.first(read)) or (not self.ids and batch.has([path]))
 
     def build(self) -> Extract:
         columns = {field: builder.build() for field, builder in self.builders.items()}
@@ -155,13 +225,23 @@ class _Extractor:
                 advice = f"{name} is mapped to {quoted(path)}, which no row has."
                 self.source.require([path], self.wanted, advice)
         files = Category(joined(self.files, np.int32), [file.name for file in self.source.files])
-        origin = Origin(files, joined(self.lines, np.int32))
-        answers = self.answers.build() if self.answers else None
-        pair_keys = Ids.joined(self.pair_keys) if self.pair_keys else None
-        return Extract(Ids.joined(self.ids), origin, columns, answers, pair_keys)
+        found = {
+            name: " or ".join(sorted({".".join(keys).replace(LONE, "*") for keys in paths}))
+            for name, paths in sorted(self.found.items())
+        }
+        return Extract(
+            Ids.joined(self.ids),
+            Origin(files, joined(self.lines, np.int32)),
+            columns,
+            {name: joined(parts, float) for name, parts in self.numbers.items()},
+            self.answers.build() if self.answers else None,
+            Ids.joined(self.pair_keys) if self.pair_keys else None,
+            found,
+            self._known_labels(),
+        )
 
     def _require_id(self) -> None:
-        paths = [".".join(keys) for keys in self.paths["id"]]
+        paths = [".".join(keys) for keys in self.paths["id"]] or ["id"]
         advice = (
             f"no row has an id at {quoted(paths[0])}. Map `id` to its field, or to $position, or "
             "let `jev-calibration init` write the mapping."
@@ -171,12 +251,44 @@ class _Extractor:
     def _speller(self, field: Field) -> Callable[[Any], str | None]:
         if field.window:
             return window_text(field.window)
-        if field.path == "expected":
-            return level_text if self.layout.question.type == "score" else label_text
-        return flag_text if field.path in ("error", "edited") else as_text
+        if field.path in _GOLD:
+            return self.gold
+        if field.path == "status":
+            return _unless_success if self.layout.maps("status") else _if_failure
+        return flag_text if field.path in _EXCUSING else as_text
 
 
-def _digest(state: object) -> str:
-    """A state may be private, so only its hash is kept."""
-    text = as_text(state) or ""
-    return hashlib.sha256(text.encode()).hexdigest()[:32]
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
+
+
+def _unless_success(value: object) -> str | None:
+    text = as_text(value)
+    return None if text is None or _SUCCESS.fullmatch(text) else text[:200]
+
+
+def _if_failure(value: object) -> str | None:
+    """A `status` that the contract does not map may be the ticket's and not the call's."""
+    text = (as_text(value) or "")[:200] if isinstance(value, str | int) else ""
+    return text if _FAILURE.fullmatch(text) else None
+
+
+def _amounts(values: Column | None, name: str, excused: Flags) -> Floats:
+    if values is None:
+        return np.broadcast_to(np.nan, len(excused))
+    amounts = numbers(values)
+    odd = ~(np.isfinite(amounts) & (amounts >= 0))
+    if np.count_nonzero(odd) > values.count(None):
+        for row in np.flatnonzero(odd & ~excused).tolist():
+            if not is_blank(values[row]):
+                shown = (
+                    quoted(values[row], 30)
+                    if isinstance(values[row], str | int | float)
+                    else "no number"
+                )
+                raise RowError(row, f"{name} is {shown}; it must be a number from 0 up.")
+    return np.where(odd, np.nan, amounts)
+
+
+def _digest(state: object, id: str) -> str:
+    """A state may be private, so only its hash is kept. A row with none is paired by its id."""
+    return hashlib.sha256((as_text(state) or id).encode()).hexdigest()[:32]

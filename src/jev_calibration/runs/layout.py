@@ -4,8 +4,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from jev_calibration.contract.question import Question
-from jev_calibration.contract.sections import RunSource
-from jev_calibration.formats import ENVELOPES, GATEWAY_CONFIDENCE, QUESTION
+from jev_calibration.contract.sections import RunSource, is_off
+from jev_calibration.formats import ENVELOPES, GATEWAY_CONFIDENCE, IN_RESPONSES, QUESTION
 from jev_calibration.sources.batch import KEY, LONE, VALUE, Keys
 from jev_calibration.sources.source import spellings
 
@@ -25,17 +25,25 @@ class Layout(Struct, frozen=True):
     mapped: dict[str, str]
     """What the contract itself maps. Some row must have each of these."""
     preset: dict[str, str]
+    ignored: frozenset[str]
 
     def paths(self, field: str) -> list[Keys]:
         """The places of a field, of which the first that a row has counts."""
+        if field in self.ignored:
+            return []
         if field in self.mapped:
             return spellings(self.mapped[field])
         if field in self.preset:
             keys = self.preset[field].split(".")
             return [tuple(self._key if key == QUESTION else key for key in keys)]
+        in_responses = [
+            (*response, *keys)
+            for keys in IN_RESPONSES.get(field, ())
+            for response in self._responses()
+        ]
         if field == "model":
-            return [(*response, "model") for response in self._responses()]
-        return [*spellings(field), *_IN_KEYED_ROWS.get(field, ())]
+            return in_responses
+        return [*spellings(field), *_IN_KEYED_ROWS.get(field, ()), *in_responses]
 
     def places(self) -> list[dict[str, Keys]]:
         """Each place where a row may hold its answer, with the path of each part there."""
@@ -44,17 +52,23 @@ class Layout(Struct, frozen=True):
             holders += [(*response, "answers", self._key) for response in self._responses()]
             if self.question.name and self.question.name not in ANSWER_PARTS:
                 holders += [(*keys, self.question.name) for keys in self.paths("actual")]
-        parts = [part for part in _PARTS[self.question.type] if not self._maps(part)]
-        if self._maps("choice") and "level" in parts:
+        parts = [
+            part
+            for part in _PARTS[self.question.type]
+            if not self.maps(part) and part not in self.ignored
+        ]
+        if self.maps("choice") and "level" in parts:
             parts.remove("level")
         places = [{part: (*holder, part) for part in parts} for holder in holders]
-        if not self._maps("actual"):
+        if self.question.acts:
+            places.insert(0, {"choice": ("action",)} if "choice" in parts else {})
+        if not self.maps("actual"):
             # A flat row's `type` is more often the kind of row than the kind of question.
             places.append({part: (part,) for part in parts if part != "type"})
         return places
 
     def mapped_parts(self) -> dict[str, list[Keys]]:
-        return {part: self.paths(part) for part in _PARTS[self.question.type] if self._maps(part)}
+        return {part: self.paths(part) for part in _PARTS[self.question.type] if self.maps(part)}
 
     def gateway_confidence(self) -> list[Keys]:
         return [(*holder, *GATEWAY_CONFIDENCE) for holder in (*self.paths("actual"), ())]
@@ -63,7 +77,7 @@ class Layout(Struct, frozen=True):
         holders = [*([] if "actual" in self.preset else self.paths("actual")), ()]
         return [(*holder, *envelope) for holder in holders for envelope in ENVELOPES]
 
-    def _maps(self, field: str) -> bool:
+    def maps(self, field: str) -> bool:
         return field in self.mapped or field in self.preset
 
     @property
@@ -72,13 +86,24 @@ class Layout(Struct, frozen=True):
 
 
 def run_layout(run: RunSource, question: Question) -> Layout:
-    mapped = {field: path for field, path in asdict(run.fields).items() if path}
-    if "level" in mapped:
-        mapped["choice"] = mapped.pop("level")
-    return Layout(question, mapped, run.preset.fields)
+    written = {field: path for field, path in asdict(run.fields).items() if path}
+    for synonym in ("level", "action"):
+        if run.maps(synonym):
+            written["choice"] = written.pop(synonym)
+    return _layout(question, written, run.preset.fields)
 
 
 def labels_layout(run: RunSource, question: Question) -> Layout:
-    fields = ("id", "expected", "split", "group")
-    mapped = {field: path for field in fields if (path := getattr(run.labels, field))}
-    return Layout(question, mapped, run.preset.label_fields)
+    fields = ("id", "expected", "acceptable", "correct", "split", "group")
+    written = {field: path for field in fields if (path := getattr(run.labels, field))}
+    # A field that the run turns off is off in its labels too, unless they map it.
+    off = {field: "off" for field in fields[2:] if is_off(getattr(run.fields, field) or "")}
+    return _layout(question, off | written, run.preset.label_fields)
+
+
+def _layout(question: Question, written: dict[str, str], preset: dict[str, str]) -> Layout:
+    off = frozenset(field for field, path in written.items() if is_off(path))
+    mapped, preset = (
+        {field: paths[field] for field in paths if field not in off} for paths in (written, preset)
+    )
+    return Layout(question, mapped, preset, off)

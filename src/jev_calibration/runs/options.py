@@ -1,14 +1,14 @@
 """Matches recorded answers and gold labels to a question's options."""
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from difflib import get_close_matches
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from jev_calibration.contract.labels import loosely, nearly
+from jev_calibration.contract.outcome import NO_AND_YES
 from jev_calibration.sources.columns import label_text
-from jev_calibration.text import fold
 
 UNKNOWN = -2
 
@@ -17,7 +17,6 @@ _NUMBER = "\0"
 INDEX = "\1"
 """The level came from a distribution's keys, so it is certainly an index."""
 
-_WHOLE = re.compile(r"(?<=\d)\.0+$")
 _NOT_AVAILABLE = {"na", "n/a", "#n/a", "nan", "null", "none"}
 
 NO_YES = dict.fromkeys(("false", "no", "n", "0"), 0) | dict.fromkeys(("true", "yes", "y", "1"), 1)
@@ -26,10 +25,6 @@ NO_YES = dict.fromkeys(("false", "no", "n", "0"), 0) | dict.fromkeys(("true", "y
 def level_text(value: object) -> str | None:
     number = isinstance(value, int | float) and not isinstance(value, bool) and value == value
     return f"{_NUMBER}{label_text(value)}" if number else label_text(value)
-
-
-def loosely(label: str) -> str:
-    return _WHOLE.sub("", fold(label)).removesuffix(".")
 
 
 def shown(label: str) -> str:
@@ -42,6 +37,11 @@ class Options(Struct, frozen=True):
     labels: Sequence[str]
     exact: dict[str, int]
     folded: dict[str, int]
+    ordered: bool = False
+    """Whether they are levels whose order is known."""
+    numbered: bool = False
+    """Whether they are levels that are named by numbers."""
+    assumptions: Sequence[str] = ()
 
     @classmethod
     def of(cls, labels: Sequence[str], aliases: dict[str, int] | None = None) -> "Options":
@@ -56,6 +56,9 @@ class Options(Struct, frozen=True):
         return self.exact.get(label, self.folded.get(loosely(label), UNKNOWN))
 
 
+YES_OR_NO = Options.of(NO_AND_YES, NO_YES)
+
+
 class Ambiguous(Exception):
     """The labels can be read in two ways. The caller knows the file."""
 
@@ -65,34 +68,52 @@ def choice_options(
 ) -> Options:
     """`offered` is what a distribution lists, which may be only the likeliest options."""
     if listed:
-        return Options.of(listed)
+        return _with_positions(Options.of(listed), [*answers, *gold])
     spoken = {loosely(label) for label in answers}
     if not spoken <= set(map(loosely, gold)) and {*spoken, *map(loosely, gold)} <= NO_YES.keys():
-        return Options.of(["no", "yes"], NO_YES)
+        return YES_OR_NO
     known = {loosely(label) for label in offered}
     if len(known) > 1 and spoken <= known:
         # Gold that nearly names an option, or says that there is none, is a slip and stays unknown.
         gold = [label for label in gold if not _is_slip(loosely(label), known)]
-    return Options.of(_seen_options(answers, gold))
+    return Options.of(_seen_options([*answers, *offered], gold))
+
+
+def _with_positions(options: Options, seen: Sequence[str]) -> Options:
+    """Numbers in place of labels are positions, once a 0 or the last one shows where they start."""
+    numbers = {int(text) for text in map(loosely, seen) if text.isdecimal() and len(text) < 4}
+    count = len(options.labels)
+    if any(label.isdecimal() for label in options.labels) or (0 in numbers) == (count in numbers):
+        return options
+    first = int(count in numbers)
+    positions = {str(place + first): place for place in range(count)}
+    assumption = f"a label that is a number is a position in `criteria`, counted from {first}"
+    return replace(options, folded=positions | options.folded, assumptions=[assumption])
 
 
 def _is_slip(label: str, known: Collection[str]) -> bool:
     return label not in known and (label in _NOT_AVAILABLE or nearly(label, known))
 
 
-def nearly(label: str, others: Iterable[str]) -> bool:
-    """Whether a label looks like a misspelling of another. Numbered labels never do."""
-    return not re.search(r"\d", label) and bool(
-        get_close_matches(loosely(label)[:80], [*map(loosely, others)], 1, 0.85)
-    )
-
-
 def score_options(
-    legend: list[str] | None, offered: Collection[str], answers: Sequence[str], gold: Sequence[str]
+    legend: list[str] | None,
+    offered: Collection[str],
+    answers: Sequence[str],
+    gold: Sequence[str],
+    names: list[str] | None = None,
 ) -> Options:
+    """`names` are shorter than the levels of `legend`, and are shown in their place."""
+    offered = list(map(shown, offered))
     labels = {label: loosely(shown(label)) for label in (*answers, *gold)}
     if legend:
-        return _levels(legend, {label: text for label, text in labels.items() if text.isdecimal()})
+        options = _levels(
+            legend, {label: text for label, text in labels.items() if text.isdecimal()}
+        )
+        if names and len(names) == len(legend):
+            short = Options.of(names)
+            exact, folded = options.exact | short.exact, options.folded | short.folded
+            options = Options(names, exact, folded)
+        return replace(options, ordered=True, numbered=any(map(str.isdecimal, legend)))
     numbered = [text.isdecimal() for text in labels.values()]
     if not all(numbered):
         if any(numbered):
@@ -100,10 +121,13 @@ def score_options(
                 "levels are given both as numbers and as text. List the levels, lowest first, "
                 "as `criteria` under `question`."
             )
-        return Options.of(_seen_options(answers, gold))
+        return Options.of(_seen_options([*answers, *offered], gold))
     indexes = offered if offered and all(map(str.isdecimal, offered)) else set(labels.values())
     levels = sorted(indexes, key=lambda index: (len(index), index))
-    return Options.of(levels, _indexes(levels))
+    if levels and len(levels[-1]) < 3:
+        # A level that no row has still lies between its neighbours.
+        levels = list(map(str, range(int(levels[0]), int(levels[-1]) + 1)))
+    return replace(Options.of(levels, _indexes(levels)), ordered=True)
 
 
 def _levels(legend: list[str], numbers: dict[str, str]) -> Options:

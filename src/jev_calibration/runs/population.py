@@ -3,184 +3,315 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
-from jev_calibration.arrays import Flags, Ints
+from jev_calibration.arrays import MISSING, ONE, Flags, Ints, billionths
+from jev_calibration.contract.consistency import named_labels
+from jev_calibration.contract.labels import loosely
 from jev_calibration.contract.model import Contract
-from jev_calibration.errors import RunError, quoted, suggestion
+from jev_calibration.contract.outcome import Selection
+from jev_calibration.contract.scalars import Signal
+from jev_calibration.errors import quoted
 from jev_calibration.formats import TYPE_NAMES
-from jev_calibration.runs.answers import EMPTY, UNDECIDED, UNLISTED, Answers
+from jev_calibration.runs.answers import Answers, Flaw
 from jev_calibration.runs.extract import Field
-from jev_calibration.runs.joining import Joined, Sources
-from jev_calibration.runs.options import (
-    NO_YES,
-    UNKNOWN,
-    Ambiguous,
-    Options,
-    choice_options,
-    nearly,
-    score_options,
-    shown,
-)
-from jev_calibration.runs.run import OTHER_SIGNAL, Kind, Run
-from jev_calibration.sources.columns import MISSING, Category
-from jev_calibration.sources.ids import Ids
+from jev_calibration.runs.joining import Joined
+from jev_calibration.runs.leakage import find_leaks
+from jev_calibration.runs.matching import check_named, match
+from jev_calibration.runs.options import NO_YES, UNKNOWN, YES_OR_NO
+from jev_calibration.runs.reading import find_misreadings
+from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Provenance, Run, of_kind
+from jev_calibration.runs.signals import OTHER_SIGNAL, choose_signals
+from jev_calibration.sources.columns import Category
 from jev_calibration.stats.tally import Design
 from jev_calibration.text import fold
 
-_FLAGS = ("outcome", "asserted", "wrong", "eligible", "automated")
-_COLUMNS = ("kind", "note", "score", "other_score", *_FLAGS)
+ANOTHER = "(another)"
+"""The gold label of a wrong answer, in a run that only says whether each was correct."""
+
+_VERDICTS = (
+    NO_YES
+    | dict.fromkeys(("incorrect", "wrong", "fail", "failed"), 0)
+    | dict.fromkeys(("correct", "right", "pass", "passed", "ok"), 1)
+)
+_FLAWS = {
+    Flaw.empty: "empty distribution",
+    Flaw.overfull: "its probabilities add up to far more than 1",
+    Flaw.undecided: "a mean score, with no level or distribution",
+}
+
+Reason = tuple[Flags, Kind, str]
 
 
-def read_run(contract: Contract, sources: Sources) -> Run:
-    sliced = [Field(by.field, by.window) for by in contract.slices]
-    sliced = [field for field in sliced if field.path not in ("answer", "expected")]
-    joined = Joined(contract, sources, sliced)
-    fields = joined.fields(sliced)
-    for field, values in fields.items():
-        if len(joined) and not values.names:
-            advice = f"a slice is by {quoted(field.path)}, which no row has."
-            joined.source.require([], joined.layout.paths("id"), advice)
-    rules = _Rules(contract, joined)
-    gated, recorded = joined.gated, np.arange(len(joined)) < len(joined.rows)
-    answered = np.where(
-        rules.kind == Kind.failed.value, MISSING, joined.column(Field("model")).codes
-    )
-    ids = joined.ids[gated]
-    pair_keys = joined.rows.pair_keys
-    if pair_keys is not None:
-        pair_keys = Ids.joined([pair_keys, joined.ids[len(joined.rows) :]])[gated]
-    return Run(
-        ids=ids,
-        origin=joined.origin[gated],
-        **{column: getattr(rules, column)[gated] for column in _COLUMNS},
-        answer=Category(rules.answer[gated], rules.options.labels),
-        expected=Category(rules.gold[gated], rules.options.labels),
-        design=Design.of(_groups(joined.group[gated], ids)),
-        recorded=recorded[gated],
-        pair_keys=ids if pair_keys is None else pair_keys,
-        split=contract.split if joined.split.names else None,
-        other_splits=len(joined) - len(ids),
-        dropped=joined.source.dropped,
-        leaks=joined.leaks(),
-        models=Category(answered[gated], joined.column(Field("model")).names),
-        contract_versions=joined.column(Field("contract_version"))[gated],
-        dataset_versions=joined.column(Field("dataset_version"))[gated].present(),
-        fields=fields,
-    )
+class Classifier:
+    """Works on all of the joined rows. `run` keeps those of the gated split."""
 
-
-def _groups(group: Category, ids: Ids) -> Ints | None:
-    """A case without a group is a group of its own, numbered in the order of the ids."""
-    alone = np.flatnonzero(group.codes == MISSING) if group.names else None
-    if alone is None or len(alone) == len(ids):
-        return None
-    codes = group.codes.copy()
-    by_id = [row for _, row in sorted(zip(ids[alone].texts(), alone.tolist(), strict=True))]
-    codes[by_id] = len(group.names) + np.arange(len(alone))
-    return codes
-
-
-class _Rules:
-    def __init__(self, contract: Contract, joined: Joined) -> None:
+    def __init__(self, contract: Contract, joined: Joined, prefer: Signal | None = None) -> None:
         answers = joined.rows.answers
         assert answers is not None
-        self.contract, self.joined = contract, joined
-        signals = [joined.padded(answers.confidence), joined.padded(answers.probability)]
-        self.score, self.other_score = signals if contract.signal == "confidence" else signals[::-1]
-        self._match_labels(answers)
+        self.contract, self.joined, self.answers = contract, joined, answers
+        self.selected, self.options = match(contract, joined, answers)
+        """As Jev gave it, before the contract's `outcome` is applied."""
+        judged = contract.outcome.project(self.selected, self.options.find)
+        self._named = YES_OR_NO if contract.outcome.kind == "yes" else self.options
+        check_named(contract, named_labels(contract), self._named)
+        self._failed = joined.failures()
+        self._edited = joined.column(Field("edited")).codes != MISSING
+        self._choose_signals(judged, prefer)
+        if contract.automation and contract.outcome.kind == "yes":
+            judged = replace(
+                judged, answer=contract.automation.answer(self._trigger, judged.answer)
+            )
+        self._judged = self._with_verdicts(judged)
+        self._expected = contract.outcome.nearest(judged.answer, self._judged.gold)
         self._classify(answers)
-        self._check_rows()
-        usable = (self.kind == Kind.valid.value) | (self.kind == Kind.unlabelled.value)
-        self.outcome = contract.outcome.happened(self.answer, self.gold)
-        self.asserted = contract.outcome.asserted(self.answer)
-        self.wrong = (self.outcome != self.asserted) & (self.kind == Kind.valid.value)
-        self.eligible = usable & ~self._excluded()
-        automation = contract.automation
-        self.automated = self.eligible & (automation.covers(self.score) if automation else False)
 
-    def _match_labels(self, answers: Answers) -> None:
-        joined = self.joined
-        gold = joined.column(Field("expected"))
-        try:
-            self.options = options = self._options(answers, gold.names)
-        except Ambiguous as error:
-            raise RunError(str(error), joined.source.name) from None
-        self.gold = gold.translate([options.find(name) for name in gold.names])
-        for row in np.flatnonzero(self.gold == UNKNOWN)[:1]:
-            label = shown(gold.name(row) or "")
-            problem = f"the gold label {quoted(label)} is not an option."
-            raise joined.gold_error(row, f"{problem} {suggestion(label, options.labels)}")
-        selected = answers.label.translate([options.find(name) for name in answers.label.names])
-        self.answer = self.contract.outcome.answer(joined.padded(selected), self.score)
+    def run(self) -> Run:
+        contract, joined, judged = self.contract, self.joined, self._judged
+        answer = np.maximum(judged.answer, MISSING)
+        asserted, edited = contract.outcome.asserted(answer), of_kind(self._kind, Kind.edited)
+        wrong = edited | (contract.outcome.happened(answer, self._expected) != asserted)
+        eligible, automated = self._automation(answer, edited)
+        models, design = joined.column(Field("model")), Design.of(joined.groups())
+        if contract.outcome.kind == "action":
+            # Handing a case to a person is never a wrong action.
+            wrong &= automated
+        run = Run(
+            ids=joined.ids,
+            pair_keys=joined.pair_keys,
+            origin=joined.origin,
+            kind=self._kind,
+            note=self._note,
+            score=self._score,
+            other_score=self._signals.columns[OTHER_SIGNAL[self._signals.signal]],
+            trigger=self._trigger,
+            answer=Category(answer, judged.labels),
+            expected=Category(self._expected, judged.labels),
+            gold=judged.gold,
+            outcome=asserted != wrong,
+            asserted=asserted,
+            wrong=wrong & of_kind(self._kind, *LABELLED),
+            eligible=eligible,
+            automated=automated,
+            distance=self._distance(),
+            levels=len(self.options.labels),
+            aliases=self._named.find,
+            repeated=joined.repeated,
+            design=design,
+            traffic=design,
+            recorded=np.arange(len(joined)) < len(joined.rows),
+            models=_of_answers(models, self._kind),
+            contract_versions=joined.column(Field("contract_version")),
+            fields={field: joined.field(field) for field in joined.wanted.fields},
+            numbers={name: joined.numbers(name) for name in joined.wanted.numbers},
+            provenance=self._provenance(),
+        ).take(joined.gated)
+        whole = (self._failed.codes != MISSING)[joined.gated] & (run.score != MISSING)
+        misreadings = find_misreadings(
+            contract, run, whole, self.answers.legends, joined.split.names
+        )
+        return replace(run, provenance=replace(run.provenance, misreadings=misreadings))
 
-    def _options(self, answers: Answers, gold: Sequence[str]) -> Options:
-        question, seen = self.contract.question, (answers.offered, answers.label.names, gold)
-        if question.type == "noul":
-            return Options.of(["no", "yes"], NO_YES)
-        if question.type == "choice":
-            return choice_options(question.options, *seen)
-        return score_options(question.options or self.joined.levels or answers.legend, *seen)
+    def _choose_signals(self, judged: Selection, prefer: Signal | None) -> None:
+        joined, answers = self.joined, self.answers
+        columns = {
+            "confidence": joined.padded(answers.confidence),
+            "probability": judged.probability,
+        }
+        scored = (columns["confidence"] != MISSING) | (judged.probability != MISSING)
+        self._scored = scored | (joined.padded(answers.probability) != MISSING)
+        if answers.margin is not None:
+            columns["margin"] = joined.padded(answers.margin)
+        answered = scored & (self._failed.codes == MISSING) & ~self._edited
+        self._signals = signals = choose_signals(self.contract, columns, answered, prefer)
+        self._score, self._trigger = (
+            signals.columns[signals.signal],
+            signals.columns[signals.trigger],
+        )
+        if self.contract.outcome.kind == "action":
+            self._score = self._trigger = np.broadcast_to(np.int32(ONE), len(joined))
+
+    def _with_verdicts(self, judged: Selection) -> Selection:
+        """A run with no gold may say of each answer whether it was correct."""
+        self._by_verdict = not (judged.gold != MISSING).any() and bool(
+            self.joined.column(Field("correct")).names
+        )
+        if not self._by_verdict:
+            return judged
+        correct, answer = self._flags("correct"), np.maximum(judged.answer, MISSING)
+        if self.contract.outcome.kind == "yes":
+            labels, other = judged.labels, 1 - answer
+        elif self.contract.outcome.within:
+            problem = (
+                "`within` needs gold levels, and the run only says which answers were correct."
+            )
+            raise self.contract.error(problem, "outcome")
+        else:
+            labels, other = [*judged.labels, ANOTHER], np.full_like(answer, len(judged.labels))
+        gold = np.where(
+            (correct == MISSING) | (answer == MISSING),
+            MISSING,
+            np.where(correct == 1, answer, other),
+        )
+        return replace(judged, labels=labels, gold=gold[None])
+
+    def _flags(self, name: str) -> Ints:
+        """A field of yes and no, as 1, 0 or MISSING."""
+        column = self.joined.column(Field(name))
+        flags = column.translate([_VERDICTS.get(loosely(text), UNKNOWN) for text in column.names])
+        for row in np.flatnonzero(flags == UNKNOWN)[:1]:
+            problem = f"{name} is {quoted(column.name(row))}; it must be true or false."
+            raise (self.joined.gold_error if name == "correct" else self.joined.rows.error)(
+                row, problem
+            )
+        return flags
 
     def _classify(self, answers: Answers) -> None:
-        joined, primitive = self.joined, self.contract.question.type
-        error, flaw = joined.column(Field("error")), joined.padded(answers.flaw, 0)
+        joined, contract, answer = self.joined, self.contract, self._judged.answer
+        flaw, primitive = joined.padded(answers.flaw, 0), contract.question.type
         stated = Category(joined.padded(answers.type.codes), answers.type.names)
-        silent = (stated.codes == MISSING) & (self.answer == MISSING) & (flaw != UNDECIDED)
-        silent &= (self.score == MISSING) & (self.other_score == MISSING)
-        if len(joined.rows) and silent.all() and not error.names:
+        selected = self.selected.answer
+        silent = (stated.codes == MISSING) & (selected == MISSING) & (flaw == 0) & ~self._scored
+        if len(joined.rows) and silent.all() and not self._failed.names:
             self._require_answers()
-        edited = joined.column(Field("edited")).codes != MISSING
         mistyped = stated.among(lambda name: TYPE_NAMES.get(fold(name), fold(name)) != primitive)
-        reasons: list[tuple[Flags, Kind, str]] = [
-            (np.arange(len(joined)) >= len(joined.rows), Kind.failed, "the run has no row for it"),
+        faults: list[Reason] = [
             (silent, Kind.failed, "no answer"),
-            (edited, Kind.edited, "a person replaced the answer"),
-            (mistyped, Kind.invalid, f"not a {primitive} answer"),
-            (flaw == EMPTY, Kind.invalid, "empty distribution"),
-            (flaw == UNDECIDED, Kind.invalid, "a mean score, with no level or distribution"),
-            ((self.answer == MISSING) & (primitive != "noul"), Kind.invalid, "no option selected"),
-            ((self.answer == UNKNOWN) | (flaw == UNLISTED), Kind.invalid, "unknown option"),
-            (self.gold == MISSING, Kind.unlabelled, "no gold label"),
+            (mistyped & (not contract.question.acts), Kind.invalid, f"not a {primitive} answer"),
+            *((flaw == flaw_kind.value, Kind.invalid, note) for flaw_kind, note in _FLAWS.items()),
+            ((selected == MISSING) & (primitive != "noul"), Kind.invalid, "no option selected"),
+            ((selected == UNKNOWN) | (flaw == Flaw.unlisted.value), Kind.invalid, "unknown option"),
+            (
+                flaw == Flaw.contradictory.value,
+                Kind.invalid,
+                "its distribution favours another option",
+            ),
         ]
-        self.kind = np.zeros(len(joined), np.int8)
+        faults += self._missing_scores(faults)
+        unlabelled, edited = self._expected == MISSING, self._edited
+        if edited.any():
+            # An edited answer that is not the gold label is still Jev's own.
+            sound = ~np.logical_or.reduce([rows for rows, _, _ in faults])
+            edited = edited & ~(sound & ~unlabelled & (answer != self._expected))
+        reasons: list[Reason] = [
+            (np.arange(len(joined)) >= len(joined.rows), Kind.failed, "the run has no row for it"),
+            (edited, Kind.edited, "a person replaced the answer"),
+            *faults,
+            (unlabelled, Kind.unlabelled, "no gold label"),
+        ]
+        self._kind = np.zeros(len(joined), np.int8)
         notes = np.full(len(joined), MISSING, np.int32)
         for place, (rows, kind, _) in reversed(list(enumerate(reasons))):
-            self.kind[rows], notes[rows] = kind, place
-        failed = error.codes != MISSING
-        self.kind[failed], notes[failed] = Kind.failed, error.codes[failed] + len(reasons)
-        self.note = Category(notes, [*(note for _, _, note in reasons), *error.names])
-        self.answer[self.answer == UNKNOWN] = MISSING
+            if rows.any():
+                self._kind[rows], notes[rows] = kind, place
+        failed = self._failed.codes != MISSING
+        self._kind[failed], notes[failed] = Kind.failed, self._failed.codes[failed] + len(reasons)
+        self._note = Category(notes, [*(note for _, _, note in reasons), *self._failed.names])
+        if (
+            contract.needs_labels
+            and unlabelled.all()
+            and of_kind(self._kind, Kind.unlabelled).any()
+        ):
+            paths = [".".join(keys) for keys in joined.gold_layout.paths("expected")] or [
+                "expected"
+            ]
+            advice = f"no row has a gold label at {quoted(paths[0])}. Map `expected` to its field."
+            joined.gold_source.require(paths, joined.gold_layout.paths("id"), advice)
+
+    def _missing_scores(self, faults: Sequence[Reason]) -> list[Reason]:
+        """A score that one answer lacks makes it invalid. One that they all lack is an error."""
+        contract, signals = self.contract, self._signals
+        needed: dict[str, Ints] = {signals.signal: self._score}
+        if (
+            contract.automation
+            and contract.automation.thresholded
+            and not contract.run.maps("automated")
+        ):
+            needed[signals.trigger] = self._trigger
+        reasons = []
+        for name, column in needed.items():
+            name = "noul" if contract.question.type == "noul" else name
+            if (lacking := column == MISSING).any():
+                others = [rows for rows, _, _ in faults] + [
+                    self._edited,
+                    self._failed.codes != MISSING,
+                ]
+                usable = ~np.logical_or.reduce(others)
+                if usable.any() and lacking[usable].all():
+                    row = int(usable.argmax())
+                    raise self.joined.rows.error(
+                        row, f"the answer's {name} is missing. {self._remedy(name, row)}."
+                    )
+                reasons.append((lacking, Kind.invalid, f"its {name} is missing"))
+        return reasons
+
+    def _remedy(self, name: str, row: int) -> str:
+        if name == "margin" or self.contract.outcome.needs_shares:
+            return (
+                "That takes the whole distribution: record `probabilities`, or map it under "
+                "`run.fields`"
+            )
+        remedy, other = "Record it, or map it under `run.fields`", OTHER_SIGNAL.get(name)
+        if other and self._signals.columns[other][row] != MISSING:
+            holder = "" if name == self._signals.signal else " under `automation`"
+            remedy += f", or set `signal: {other}`{holder}"
+            if name == "probability" and self.contract.question.type == "choice":
+                remedy += ", or list the `criteria` so that it can be recovered from confidence"
+        return remedy
 
     def _require_answers(self) -> None:
         layout, name = self.joined.layout, self.contract.question.name
         paths = [".".join(keys) for keys in layout.paths("actual")]
+        parts = "`action`" if self.contract.question.acts else "`actual` or its parts"
         advice = (
             f"no row has an answer{f' to {quoted(name)}' if name else ''}, so all "
-            f"{len(self.joined.rows):,} calls count as failed. If they did not fail, map `actual` "
-            "or its parts under `run.fields`."
+            f"{len(self.joined.rows):,} calls count as failed. If they did not fail, map {parts} "
+            "under `run.fields`."
         )
         self.joined.source.require(paths if name is None else [], layout.paths("id"), advice)
 
-    def _check_rows(self) -> None:
-        joined, noul = self.joined, self.contract.question.type == "noul"
-        signal = "noul" if noul else self.contract.signal
-        usable = (self.kind == Kind.valid.value) | (self.kind == Kind.unlabelled.value)
-        for row in np.flatnonzero(usable & (self.score == MISSING))[:1]:
-            remedy = "Record it, or map it under `run.fields`"
-            if self.other_score[row] != MISSING and not noul:
-                remedy += f", or set `signal: {OTHER_SIGNAL[signal]}`"
-            raise joined.rows.error(row, f"the answer's {signal} is missing. {remedy}.")
-        if usable.any() and not joined.column(Field("expected")).names:
-            paths = [".".join(keys) for keys in joined.gold_layout.paths("expected")]
-            advice = f"no row has a gold label at {quoted(paths[0])}. Map `expected` to its field."
-            joined.gold_source.require(paths, joined.gold_layout.paths("id"), advice)
+    def _automation(self, answer: Ints, edited: Flags) -> tuple[Flags, Flags]:
+        """Which rows may be automated, and which are."""
+        automation, eligible = self.contract.automation, of_kind(self._kind, *ANSWERED)
+        if automation is None:
+            return eligible, np.zeros(len(answer), bool)
+        if self.contract.run.maps("automated"):
+            return eligible, eligible & (self._flags("automated") == 1)
+        allowed = automation.eligible(answer, self._named.find)
+        if automation.thresholded and edited.any():
+            # Jev's own answer is lost, so only the score can say whether it was acted on.
+            allowed |= edited & (self._trigger >= billionths(automation.spans[0][0]))
+        eligible &= allowed
+        return eligible, eligible & automation.covers(self._trigger, answer, self._named.find)
 
-    def _excluded(self) -> Flags:
-        contract, options = self.contract, self.options
-        labels = contract.automation.excluded if contract.automation else []
-        for label in labels:
-            if options.find(label) == UNKNOWN and nearly(label, options.labels):
-                problem = f"no row has the option {quoted(label)}."
-                advice = suggestion(label, options.labels)
-                raise contract.error(f"{problem} {advice}", "automation", "exclude")
-        return np.isin(self.answer, [options.find(label) for label in labels])
+    def _distance(self) -> Ints | None:
+        if not (self.contract.outcome.ordered and self.options.ordered) or self._by_verdict:
+            return None
+        return abs(self.selected.gold - self.selected.answer).min(axis=0).astype(np.int16)  # type: ignore[no-any-return]
+
+    def _provenance(self) -> Provenance:
+        joined, signals = self.joined, self._signals
+        scored, fields = self.contract.outcome.kind != "action", joined.found()
+        assumptions = [*signals.assumptions, *self.options.assumptions]
+        if self.answers.inferred and self.contract.question.type == "choice":
+            assumptions.append("where no answer is recorded, it is the likeliest option")
+        if not self._by_verdict:
+            fields = {name: path for name, path in fields.items() if not name.endswith("correct")}
+        return Provenance(
+            split=self.contract.split if joined.split.names else None,
+            other_splits=joined.other_splits,
+            dropped=joined.source.dropped,
+            signal=signals.signal if scored else None,
+            trigger=signals.trigger if scored else None,
+            fields=fields,
+            assumptions=[*assumptions, *joined.assumptions],
+            dataset_versions=joined.column(Field("dataset_version"))[joined.gated].present(),
+            leaks=find_leaks(joined),
+        )
+
+
+def _of_answers(models: Category, kinds: Ints) -> Category:
+    """A failed call names the model that was asked for, which may be an alias."""
+    if not models.names:
+        return models
+    return Category(np.where(of_kind(kinds, Kind.failed), MISSING, models.codes), models.names)

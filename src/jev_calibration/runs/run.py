@@ -1,18 +1,19 @@
-"""A run as columns: one entry for each case of the contract's split."""
+"""A run as columns: one entry for each row of the contract's split."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from enum import IntEnum
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from jev_calibration.arrays import ONE, Flags, Ints
+from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints
+from jev_calibration.contract.automation import Trigger
+from jev_calibration.contract.scalars import Signal
 from jev_calibration.runs.extract import Field, Origin
-from jev_calibration.sources.columns import MISSING, Category
+from jev_calibration.sources.columns import Category
 from jev_calibration.sources.ids import Ids
 from jev_calibration.stats.tally import Design
-
-OTHER_SIGNAL = {"confidence": "probability", "probability": "confidence"}
 
 
 class Kind(IntEnum):
@@ -21,6 +22,19 @@ class Kind(IntEnum):
     invalid = 2
     unlabelled = 3
     edited = 4
+
+
+def of_kind(kinds: Ints, *wanted: Kind) -> Flags:
+    found: Flags = kinds == wanted[0].value
+    for kind in wanted[1:]:
+        found |= kinds == kind.value
+    return found
+
+
+LABELLED = (Kind.valid, Kind.edited)
+"""The rows that are known to be right or wrong."""
+ANSWERED = (*LABELLED, Kind.unlabelled)
+UNANSWERED = (Kind.failed, Kind.invalid)
 
 
 class Population(Struct, frozen=True):
@@ -36,8 +50,8 @@ class Population(Struct, frozen=True):
 
     @classmethod
     def of(cls, kinds: Ints, other_splits: int = 0) -> "Population":
-        counts = [int(np.count_nonzero(kinds == kind.value)) for kind in Kind]
-        return cls(len(kinds) + other_splits, *counts, other_splits)  # type: ignore[call-arg]
+        counts = {kind.name: int(np.count_nonzero(of_kind(kinds, kind))) for kind in Kind}
+        return cls(len(kinds) + other_splits, other_splits=other_splits, **counts)
 
     @property
     def exclusions(self) -> str:
@@ -59,40 +73,80 @@ class Case(Struct, frozen=True):
     """Its file and line."""
     note: str | None = None
     """Why it is not valid, or what else is wrong with it."""
+    answers: str | None = None
+    """For a decision, the answers that led to its action."""
+
+
+class Provenance(Struct, frozen=True, kw_only=True):
+    """How a run was read, and what reading it showed."""
+
+    split: str | None = None
+    """None if the run has no splits and counts whole."""
+    other_splits: int = 0
+    dropped: int = 0
+    """Rows that `where` left out."""
+    signal: Signal | None = None
+    trigger: Trigger | None = None
+    """The signal that automation compares."""
+    fields: dict[str, str] = {}
+    """Where each field that was read was found."""
+    assumptions: Sequence[str] = ()
+    dataset_versions: Sequence[str] = ()
+    leaks: Sequence[Case] = ()
+    misreadings: Sequence[str] = ()
+    """Why the run, as it was read, cannot be a model's record."""
+    sampling_faults: Sequence[str] = ()
+    unlabelled_parts: Sequence[str] = ()
+    """The parts of the traffic that have no labels, so that whole-run figures are unknown."""
 
 
 class Run(Struct, frozen=True, kw_only=True):
     ids: Ids
+    pair_keys: Ids
+    """What tells a row from every other, and finds it in another run."""
     origin: Origin
     kind: Ints
     note: Category
     score: Ints
-    """The contract's signal in billionths, or MISSING."""
+    """The signal that is calibrated, in billionths, or MISSING."""
     other_score: Ints
-    """The other signal, where it was recorded."""
+    """The other of confidence and probability."""
+    trigger: Ints
+    """The signal that automation compares."""
     answer: Category
     expected: Category
     """Shares its names with `answer`."""
+    gold: Ints
+    """A column for each row, with all the labels that are right there."""
     outcome: Flags
     asserted: Flags
+    """These two mean what they do in a Tally."""
     wrong: Flags
     eligible: Flags
     """Whether the answer may be automated at some score."""
     automated: Flags
+    distance: Ints | None = None
+    """A Score's number of levels from gold, if their order is known."""
+    levels: int = 0
+    """How many levels a Score has."""
+    repeated: Ints | None = None
+    """Which case each row is a repeat of, if some were asked more than once."""
     design: Design
+    """The groups, and what each labelled row stands for."""
+    traffic: Design
+    """The groups, and what each row stands for in a figure that needs no labels."""
     recorded: Flags
     """False for a case that only the labels file has."""
-    pair_keys: Ids
-    split: str | None
-    """None if the run has no splits and counts whole."""
-    other_splits: int
-    dropped: int
-    """Rows that `where` left out."""
-    leaks: Sequence[Case]
     models: Category
     contract_versions: Category
-    dataset_versions: Sequence[str]
     fields: dict[Field, Category]
+    numbers: dict[str, Floats]
+    """NaN where a row has none."""
+    provenance: Provenance
+    aliases: Callable[[str], int] | None = None
+    """Gives the index of any spelling of an option, or a negative number."""
+    explain: Callable[[int], str] | None = None
+    """For a decision, gives the answers of a row."""
 
     def __repr__(self) -> str:
         return f"<Run of {len(self):,} cases>"
@@ -105,23 +159,46 @@ class Run(Struct, frozen=True, kw_only=True):
 
     @property
     def population(self) -> Population:
-        return Population.of(self.kind, self.other_splits)
+        return Population.of(self.kind, self.provenance.other_splits)
 
     def case(self, row: int) -> Case:
         score = int(self.score[row])
         return Case(
             self.ids.text(row),
             Kind(self.kind[row]).name,
-            None if score == MISSING else score / ONE,
+            None if score == MISSING or self.provenance.signal is None else score / ONE,
             self.answer.name(row),
             self.expected.name(row),
             bool(self.wrong[row]),
             bool(self.automated[row]),
             self.origin.of(row),
             self.note.name(row),
+            self.explain(row) if self.explain else None,
         )
 
     def column(self, field: Field) -> Category:
         """A field to slice by."""
         known = {Field("answer"): self.answer, Field("expected"): self.expected}
         return (self.fields | known)[field]
+
+    def take(self, rows: Ints | Flags | slice) -> "Run":
+        """A run of these rows alone."""
+        if isinstance(rows, slice):
+            return self
+        own = {name: getattr(self, name) for name in self.__struct_fields__}
+        columns = {
+            name: column[rows]
+            for name, column in own.items()
+            if name not in ("gold", "pair_keys")
+            and isinstance(column, np.ndarray | Category | Ids | Origin | Design)
+        }
+        explain, places = self.explain, np.arange(len(self))[rows] if self.explain else ()
+        return replace(
+            self,
+            **columns,
+            gold=self.gold[:, rows],
+            pair_keys=columns["ids"] if self.pair_keys is self.ids else self.pair_keys[rows],
+            fields={field: column[rows] for field, column in self.fields.items()},
+            numbers={name: column[rows] for name, column in self.numbers.items()},
+            explain=explain and (lambda row: explain(places[row])),
+        )

@@ -1,5 +1,6 @@
 """Exact binning, in which equal scores always share a bin."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
 from typing import Literal
@@ -68,13 +69,21 @@ def default_bin_count(cases: int, min_cases: int) -> int:
 
 
 def equal_count(tally: Tally, count: int, min_cases: int) -> list[Bin]:
-    """Bin b covers sorted positions from floor(b·n/B). Ties go where their middle falls."""
+    """Bin b covers sorted positions from floor(b·n/B). Ties go where their middle falls.
+
+    With weights, the bins hold equal shares of the traffic.
+    """
     if not tally.cases:
         return []
     first = starts(tally.score)
-    tied = np.add.reduceat(tally.count, first)
-    middle = np.cumsum(tied) - tied + (tied - 1) // 2
-    index = ((middle + 1) * count - 1) // tally.cases
+    tied = np.add.reduceat(tally.mass, first)
+    if tally.design.weights is None:
+        middle = np.cumsum(tied) - tied + (tied - 1) // 2
+        index = ((middle + 1) * count - 1) // tally.cases
+    else:
+        index = (
+            ((np.cumsum(tied) - tied / 2) * count / tally.total()).astype(int).clip(max=count - 1)
+        )
     return [bin_of(tally[cells], min_cases) for cells in _spans(first[starts(index)], tally)]
 
 
@@ -88,6 +97,12 @@ def equal_width(
         bin_of(tally[cells], min_cases, (place / count, (place + 1) / count))
         for cells, place in zip(_spans(first, tally), index[first].tolist(), strict=True)
     ]
+
+
+def cut_like(bins: Sequence[Bin], tally: Tally) -> list[Tally]:
+    """Other cells, parted at the scores where these bins begin."""
+    edges = np.searchsorted(tally.score, [bin.cells.score[0] for bin in bins[1:]])
+    return [tally[cells] for cells in _spans(np.append(0, edges), tally)]
 
 
 def _spans(first: Ints, tally: Tally) -> list[slice]:

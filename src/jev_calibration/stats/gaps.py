@@ -4,8 +4,10 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from itertools import combinations
 
+import numpy as np
 from msgspec import Struct
 
+from jev_calibration.arrays import starts
 from jev_calibration.stats.binning import Bin, bin_of
 from jev_calibration.stats.bounds import ALPHA, Estimate, Interval, joined_arms
 from jev_calibration.stats.tally import Tally
@@ -73,6 +75,25 @@ def _fall(first: Bin, second: Bin, overlap: float) -> Gap:
     cross = first.hit_mass * second.mass - second.hit_mass * first.mass
     value = Fraction(cross) / Fraction(first.mass * second.mass)
     return Gap((first, second), value, lower, upper)
+
+
+def worst_error_from_the_top(tally: Tally, min_cases: int) -> Estimate | None:
+    """The largest error rate among the cases from any confidence up, of `min_cases` or more.
+
+    Accuracy cannot fall to a higher bin by more than that bin's error rate.
+    """
+    order = np.argsort(-tally.confidence, kind="stable")
+    level = tally.confidence[order]
+    last = np.append(starts(level)[1:], len(level)) - 1
+    cases, mass, wrong = (
+        np.cumsum(column[order])[last]
+        for column in (tally.count, tally.mass, tally.mass * tally.wrong)
+    )
+    if cases[-1] < min_cases:
+        return None
+    lowest = level[last[np.where(cases < min_cases, -1, wrong / mass).argmax()]]
+    top = tally[tally.confidence >= lowest]
+    return top.share(top.wrong)
 
 
 def misses(bins: Sequence[Bin]) -> list[Gap]:

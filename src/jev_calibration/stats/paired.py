@@ -1,147 +1,190 @@
-"""How much worse one run is than another on the same cases. Worse is always positive."""
+"""How a figure changed between two runs on the same cases. A change is after less before."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from fractions import Fraction
-from math import sqrt
-from typing import Any
+from math import hypot, sqrt
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import astuple
 
 from jev_calibration.arrays import ONE, Flags, Floats, Ints
 from jev_calibration.stats.beta import z_score
 from jev_calibration.stats.binning import Bin
-from jev_calibration.stats.bounds import Bounds, Estimate, Interval, mean_of
+from jev_calibration.stats.bounds import (
+    MARGIN,
+    Bounds,
+    Estimate,
+    Interval,
+    design_effect,
+    joined_arms,
+)
 from jev_calibration.stats.ece import ece, expected_noise
 from jev_calibration.stats.scoring import brier
 from jev_calibration.stats.tally import Design, Tally, confidence
+from jev_calibration.stats.terms import Terms, summarise
+
+OVERCONFIDENT = 1.85
+"""The z past which a run is overconfident. A calibrated one gets there 3% of the time."""
 
 
 class Side(Struct, frozen=True):
-    """One run's answers to the paired cases. The columns mean what they do in a Tally."""
+    """One run's answers to the paired cases, with their tally and its bins."""
 
     score: Ints
     outcome: Flags
     asserted: Flags
-    automated: Flags
-
-    def __getitem__(self, cases: Ints) -> "Side":
-        return Side(*(column[cases] for column in astuple(self)))
-
-    @property
-    def wrong(self) -> Flags:
-        return np.not_equal(self.outcome, self.asserted)
-
-    def tally(self, design: Design) -> Tally:
-        return Tally.of(self.score, self.outcome, self.automated, design, self.asserted)
+    tally: Tally
+    bins: Sequence[Bin]
 
 
 class Change(Struct, frozen=True):
-    before: Fraction
-    after: Fraction
-    worsening: Estimate
+    before: Fraction | None
+    after: Fraction | None
+    rise: Estimate
 
 
-class Pairs:
-    """Two runs' answers, aligned case by case."""
+def paired_bounds(rise: Floats, design: Design, step: float = 1.0) -> Bounds:
+    """Normal bounds on the mean of each case's rise, with one imagined change of `step` each way.
 
-    def __init__(
-        self, before: Side, after: Side, design: Design, binning: Callable[[Tally], Sequence[Bin]]
-    ) -> None:
-        # Sums of floats depend on their order, so the pairs are put in one of their own.
-        key: Any = np.zeros(len(before.score), np.uint64)
-        for side in (before, after):
-            key = key << 30 | side.score.astype(np.uint64)
-            key = (key << 1 | side.outcome) << 1 | side.automated
-        order = np.argsort(key) if design.unit is None else np.lexsort((design.unit, key))
-        self.before, self.after, self.design = before[order], after[order], design[order]
-        self.tallies = before.tally(design), after.tally(design)
-        self.bins = [binning(tally) for tally in self.tallies]
-
-    def bounds(self, rise: Floats) -> Bounds:
-        """Normal bounds on the mean of each case's rise, with one imagined flip each way.
-
-        The imagined flips keep the interval honest when few cases differ (Bonett and Price).
-        """
-        summary = mean_of(rise, np.ones(len(rise), np.int64), self.design.group, -0.5, 0.5)
-
-        def bounds(alpha: float, growth: float) -> Interval:
-            cases = summary.cases * growth
-            centre = summary.mean * cases / (cases + 2)
-            square = ((summary.variance + summary.mean**2) * cases + 2) / (cases + 2)
-            reach = z_score(alpha) * sqrt((square - centre**2) / (cases + 2))
-            low, high = min(centre - reach, summary.mean), max(centre + reach, summary.mean)
-            return max(low, -1), min(high, 1)
-
-        return bounds
-
-
-def _fall_in_share(pairs: Pairs, before: Flags, after: Flags) -> Change:
-    was, now = (Fraction(int(event.sum()), len(event)) for event in (before, after))
-    return Change(was, now, Estimate(was - now, pairs.bounds(before.astype(float) - after)))
-
-
-def accuracy_change(pairs: Pairs) -> Change:
-    return _fall_in_share(pairs, ~pairs.before.wrong, ~pairs.after.wrong)
-
-
-def coverage_change(pairs: Pairs) -> Change:
-    return _fall_in_share(pairs, pairs.before.automated, pairs.after.automated)
-
-
-def brier_change(pairs: Pairs) -> Change:
-    was, now = (brier(tally).value for tally in pairs.tallies)
-    old, new = ((side.score / ONE - side.outcome) ** 2 for side in (pairs.before, pairs.after))
-    return Change(was, now, Estimate(now - was, pairs.bounds(new - old)))
-
-
-def automation_error_change(pairs: Pairs) -> Change:
-    """Needs automated cases on both sides. Each ratio is linearised around its estimate."""
-    errors, pulls = [], []
-    for side in (pairs.before, pairs.after):
-        error = Fraction(int((side.wrong & side.automated).sum()), int(side.automated.sum()))
-        errors.append(error)
-        pulls.append(
-            side.automated * (side.wrong - float(error)) + float(error) * side.automated.mean()
-        )
-    was, now = errors
-    old_share, new_share = pairs.before.automated.mean(), pairs.after.automated.mean()
-    share = float(min(old_share, new_share))
-    scaled = pairs.bounds((pulls[1] / new_share - pulls[0] / old_share) * share)
+    The imagined changes keep the interval honest when few cases differ. For a share this is
+    Bonett and Price's interval for paired proportions.
+    """
+    summary = summarise(rise / step, design, -0.5, 0.5)
+    mean, added = summary.mean, summary.heaviest
 
     def bounds(alpha: float, growth: float) -> Interval:
-        low, high = scaled(alpha, growth)
-        return max(low / share, -1.0), min(high / share, 1.0)
+        cases = summary.cases * growth
+        centre = mean * cases / (cases + 2 * added)
+        square = ((summary.variance + mean**2) * cases + 2 * added**2) / (cases + 2 * added)
+        reach = z_score(alpha) * sqrt(max(square - centre**2, 0) / (cases + 2 * added))
+        return step * min(centre - reach, mean), step * max(centre + reach, mean)
 
-    return Change(was, now, Estimate(now - was, bounds))
+    return bounds
 
 
-def overconfidence_change(pairs: Pairs) -> Change:
-    """The rise in mean confidence less accuracy, where underconfidence counts as zero."""
-    sides = pairs.before, pairs.after
-    claims = [confidence(side.score, side.asserted).astype(np.int64) for side in sides]
-    old, new = (claim - ~side.wrong * ONE for claim, side in zip(claims, sides, strict=True))
-    was, now = (max(Fraction(int(over.sum()), len(over) * ONE), Fraction(0)) for over in (old, new))
-    shift, before, after = (pairs.bounds(over / ONE) for over in (new - old, old, new))
+def mean_change(before: Terms, after: Terms, step: float = 1.0) -> Change:
+    """Of a mean or a share. Both sides need a case, and their rows must be aligned.
+
+    Where each run takes it over other cases, as with the automated ones, it is a ratio, and is
+    linearised around its estimate (the delta method).
+    """
+    was, now = before.mean().value, after.mean().value
+    rows = (
+        after.rows
+        if np.array_equal(before.rows, after.rows)
+        else np.union1d(before.rows, after.rows)
+    )
+    design, pulls, shares = after.design[rows], [], []
+    for terms, mean in ((before, float(was)), (after, float(now))):
+        place = slice(None) if len(terms) == len(rows) else np.searchsorted(rows, terms.rows)
+        share = len(terms) / len(rows)
+        if (weight := design.weight) is not None:
+            share = float(np.sort(weight[place]).sum() / np.sort(weight).sum())
+        pull = np.full(len(rows), mean)
+        pull[place] = terms.values if share == 1 else (terms.values - mean) / share + mean
+        pulls.append(pull)
+        shares.append(share)
+    paired = paired_bounds(pulls[1] - pulls[0], design, step / min(shares))
+    return Change(
+        was, now, Estimate(now - was, _within(paired, max(before.ceiling, after.ceiling)))
+    )
+
+
+def change_on_disagreements(disagree: Terms, rise: Terms) -> Estimate:
+    """The change in a share, when only the cases whose answers differ can have changed.
+
+    It is the share that disagrees times the mean `rise` on those of them that are labelled.
+    """
+    share = disagree.mean()
+    if not len(rise):
+        return Estimate(
+            Fraction(0),
+            lambda alpha, growth: (-share.bounds(alpha, growth)[1], share.bounds(alpha, growth)[1]),
+        )
+    mean = rise.mean().value
+    paired = _within(paired_bounds(rise.values.astype(float), rise.design[rise.rows]), 1)
+    size, rate = float(share.value), float(mean)
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        low, high = paired(alpha * MARGIN, growth)
+        ends = sorted(rate * (end - size) for end in share.bounds(alpha * MARGIN, growth))
+        return (
+            size * rate - joined_arms(size * (rate - low), ends[0], 0),
+            size * rate + joined_arms(size * (high - rate), ends[1], 0),
+        )
+
+    return Estimate(share.value * mean, bounds)
+
+
+def quantile_change(before: Terms, after: Terms, share: float) -> Change:
+    """The two quantiles' arms are joined as if they were independent, which is conservative."""
+    was, now = before.quantile(share), after.quantile(share)
+    old, new = float(was.value), float(now.value)
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        (old_low, old_high), (new_low, new_high) = (
+            was.bounds(alpha, growth),
+            now.bounds(alpha, growth),
+        )
+        return new - old - hypot(new - new_low, old_high - old), new - old + hypot(
+            new_high - new, old - old_low
+        )
+
+    return Change(was.value, now.value, Estimate(now.value - was.value, bounds))
+
+
+def brier_change(before: Side, after: Side, design: Design) -> Change:
+    was, now = brier(before.tally).value, brier(after.tally).value
+    old, new = ((side.score / ONE - side.outcome) ** 2 for side in (before, after))
+    return Change(was, now, Estimate(now - was, _within(paired_bounds(new - old, design), 1)))
+
+
+def overconfidence_z(tally: Tally) -> float:
+    """How many standard errors the claims s exceed the right answers y by.
+
+    It is Σs²(s − y)/√Σs⁴·s(1 − s), with s capped at 0.995. The weights s² favour the high scores,
+    where sharpening shows and where a calibrated model has the least noise.
+    """
+    claim = np.minimum(tally.confidence / ONE, 0.995)
+    weight = 1 if tally.design.weight is None else tally.design.weight
+    excess = claim**2 * (claim - ~tally.wrong)
+    variance = tally.total(claim**5 * (1 - claim) * weight)
+    residual = (excess - float(tally.average(excess))) * weight / np.max(weight)
+    inflation = design_effect(residual, tally.count, tally.design.group)
+    return tally.total(excess) / sqrt(variance * inflation) if variance else 0.0
+
+
+def overconfidence_change(before: Side, after: Side, design: Design) -> Change:
+    """The rise in mean confidence less accuracy, where underconfidence counts as zero.
+
+    Mending underconfidence raises confidence too. So a rise is beyond noise only as far as the new
+    run is itself overconfident beyond noise.
+    """
+    was, now = (
+        max(side.tally.average(side.tally.confidence - ~side.tally.wrong * ONE) / ONE, Fraction(0))
+        for side in (before, after)
+    )
+    old, new = (
+        confidence(side.score, side.asserted) / ONE - (side.outcome == side.asserted)
+        for side in (before, after)
+    )
+    shift, own = paired_bounds(new - old, design), paired_bounds(new, design)
+    z, rise = overconfidence_z(after.tally), float(now - was)
 
     def bounds(alpha: float, growth: float) -> Interval:
         low, high = shift(alpha, growth)
-        least, most = after(alpha, growth)
-        if before(alpha, growth)[1] < 0:
-            # The baseline was underconfident beyond noise, so only what is past zero is a rise.
-            low = max(least, 0.0)
-        return min(low, float(now - was)), max(min(high, most), 0.0, float(now - was))
+        sure = float(now) * (1 - OVERCONFIDENT / max(z * sqrt(growth), 1))
+        low = max(min(low, sure, rise), -1)
+        return low, min(max(min(high, own(alpha, growth)[1]), 0.0, rise), 1)
 
     return Change(was, now, Estimate(now - was, bounds))
 
 
-def ece_change(pairs: Pairs) -> Change:
-    was, now = (estimate.value for estimate in map(ece, pairs.tallies, pairs.bins))
-    old, new = map(_share_of_ece, (pairs.before, pairs.after), pairs.bins)
-    paired = pairs.bounds(new - old)
+def ece_change(before: Side, after: Side, design: Design) -> Change:
+    was, now = (ece(side.tally, side.bins).value for side in (before, after))
+    paired = _within(paired_bounds(_share_of_ece(after) - _share_of_ece(before), design), 1)
     # Noise alone lifts an ECE, and lifts it more where the scores are more spread out.
-    lift = expected_noise(pairs.bins[1]) - expected_noise(pairs.bins[0])
+    lift = expected_noise(after.bins) - expected_noise(before.bins)
 
     def bounds(alpha: float, growth: float) -> Interval:
         low, high = paired(alpha, growth)
@@ -150,10 +193,18 @@ def ece_change(pairs: Pairs) -> Change:
     return Change(was, now, Estimate(now - was, bounds))
 
 
-def _share_of_ece(side: Side, bins: Sequence[Bin]) -> Floats:
+def _share_of_ece(side: Side) -> Floats:
     """Each case's residual, signed like its bin's gap, so that their mean is the ECE."""
-    lowest = [bin.cells.score[0] for bin in bins]
-    sign = np.array([1.0 if bin.gap >= 0 else -1.0 for bin in bins])
+    lowest = [bin.cells.score[0] for bin in side.bins]
+    sign = np.array([1.0 if bin.gap >= 0 else -1.0 for bin in side.bins])
     place = np.searchsorted(lowest, side.score, side="right") - 1
     share: Floats = sign[place] * (side.outcome - side.score / ONE)
     return share
+
+
+def _within(bounds: Bounds, most: float) -> Bounds:
+    def clipped(alpha: float, growth: float) -> Interval:
+        low, high = bounds(alpha, growth)
+        return max(low, -most), min(high, most)
+
+    return clipped

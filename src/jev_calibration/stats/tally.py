@@ -45,6 +45,21 @@ class Design(Struct, frozen=True):
     def weight(self) -> Floats | None:
         return None if self.weights is None else self.weights[self.unit]
 
+    def independent(self, cases: int) -> int:
+        """How many groups these cases are in."""
+        group = self.group
+        return cases if group is None else int(np.count_nonzero(np.bincount(group)))
+
+    def effective(self, cases: int) -> float:
+        """Kish's (Σm)²/Σm² over the groups' masses: their worth if each group errs as one."""
+        group, weight = self.group, self.weight
+        mass = weight if group is None else np.bincount(group, weight)
+        return (
+            cases
+            if mass is None or not cases
+            else float(np.sort(mass).sum() ** 2 / np.sort(mass**2).sum())
+        )
+
 
 INDEPENDENT = Design()
 
@@ -86,13 +101,16 @@ class Tally(Struct, frozen=True):
         return cls(key >> 3, key & 4 > 0, key & 2 > 0, key & 1 > 0, design, count)
 
     @classmethod
-    def of_events(cls, event: Flags, automated: Flags, design: Design) -> "Tally":
-        """Cases with no score. Independent ones fall in four cells, and need no sorting."""
-        if design.unit is not None:
-            return cls.of(np.zeros(len(event), np.int8), event, automated, design)
-        count = np.bincount(event.view(np.uint8) * 2 + automated, minlength=4)
+    def of_events(cls, event: Flags, design: Design) -> "Tally":
+        """Cases with no score, which can be counted without sorting them."""
+        if design.unit is None:
+            events = np.count_nonzero(event)
+            count = np.array([len(event) - events, events])
+        else:
+            count = np.bincount(design.unit * 2 + event)
         cell = np.flatnonzero(count)
-        return cls(cell * 0, cell > 1, cell >= 0, cell % 2 == 1, design, count[cell])
+        design = design if design.unit is None else replace(design, unit=cell // 2)
+        return cls(cell * 0, cell % 2 == 1, cell >= 0, cell < 0, design, count[cell])
 
     def __getitem__(self, cells: slice | Flags) -> "Tally":
         flags = self.outcome[cells], self.asserted[cells], self.automated[cells]

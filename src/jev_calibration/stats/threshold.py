@@ -1,5 +1,6 @@
 """The lowest automation threshold whose error is certified, allowing for the search."""
 
+from bisect import bisect_left
 from math import ceil, log
 
 import numpy as np
@@ -42,10 +43,18 @@ def lowest_threshold(eligible: Tally, max_error: float, alpha: float = ALPHA) ->
     cases = np.cumsum(np.add.reduceat(eligible.count[order], first))
     wrong = np.cumsum(np.add.reduceat((eligible.count * eligible.wrong)[order], first))
 
+    if (weight := eligible.design.weight) is not None:
+        mass, squares = (
+            np.cumsum(np.add.reduceat(column[order], first))
+            for column in (eligible.mass, eligible.mass * weight)
+        )
+        worth = np.maximum.accumulate(mass**2 / squares)
+    else:
+        worth = cases
     least = fewest_cases(max_error, alpha)
-    sizes = np.geomspace(least, max(eligible.cases, least), _ENTRIES + 1)[:-1]
+    sizes = np.geomspace(least, max(worth[-1], least), _ENTRIES + 1)[:-1]
     sizes = np.maximum(sizes, fewest_cases(max_error, alpha / _ENTRIES))
-    entries = set(np.searchsorted(cases, np.minimum(sizes, eligible.cases)).tolist())
+    entries = set(np.searchsorted(worth, np.minimum(sizes, worth[-1])).tolist())
 
     best, budget = None, 0.0
     for step, threshold in enumerate(thresholds):
@@ -61,3 +70,12 @@ def lowest_threshold(eligible: Tally, max_error: float, alpha: float = ALPHA) ->
         else:
             budget = 0.0
     return best
+
+
+def lowest_error(eligible: Tally, alpha: float = ALPHA) -> float | None:
+    """The lowest limit, in steps of half a point, for which some threshold is certified."""
+    limits = [step / 200 for step in range(1, 200)]
+    place = bisect_left(
+        limits, True, key=lambda limit: bool(lowest_threshold(eligible, limit, alpha))
+    )
+    return limits[place] if place < len(limits) else None

@@ -1,7 +1,6 @@
 """`jev-calibration init`."""
 
 import re
-import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from jev_calibration.cli.console import say
 from jev_calibration.cli.init.reading import Hints, Reading, recognise
 from jev_calibration.cli.init.starter import SCHEMA_FILE, resolvable_limits, starter_text
 from jev_calibration.cli.schema import schema_text
+from jev_calibration.contract.document import parse_document
 from jev_calibration.contract.load import read_contract
 from jev_calibration.contract.model import is_alias
 from jev_calibration.errors import CalibrationError, ContractError, quoted
@@ -94,13 +94,12 @@ def run(options: Namespace) -> int:
 
 def _trial(name: str, reading: Reading, folder: Folder) -> Sample:
     """Read the whole run through a draft, so that a contract is written only if it works."""
-    with tempfile.TemporaryDirectory() as scratch:
-        draft = Path(scratch, "draft.jev.yaml")
-        draft.write_text(starter_text(name, reading, 0), encoding="utf-8")
-        try:
-            contract = read_contract(draft, folder, registry())
-        except ContractError as error:
-            raise CalibrationError(error.problem) from None
+    draft = folder.file("draft.jev.yaml")
+    try:
+        document = parse_document(starter_text(name, reading, 0).encode(), draft)
+        contract = read_contract(draft.path, folder, registry(), document=document)
+    except ContractError as error:
+        raise CalibrationError(error.problem) from None
     return Sample(contract, load_run(contract))
 
 

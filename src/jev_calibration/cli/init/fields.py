@@ -6,9 +6,10 @@ import numpy as np
 
 from jev_calibration.arrays import HALF, ONE, Ints
 from jev_calibration.cli.init.survey import Survey, last_key, undecided
+from jev_calibration.contract.labels import loosely
 from jev_calibration.contract.scalars import Primitive
 from jev_calibration.errors import CalibrationError, listing
-from jev_calibration.runs.options import NO_YES, UNKNOWN, loosely
+from jev_calibration.runs.options import NO_YES, UNKNOWN
 from jev_calibration.sources.batch import KEY, POSITION, RowError, unpacked
 from jev_calibration.sources.columns import MISSING, scores
 from jev_calibration.text import fold

@@ -12,12 +12,11 @@ import msgspec
 from msgspec.structs import asdict
 
 from jev_calibration.cli.record.rows import ENCODER, Row
+from jev_calibration.contract.imports import ImportFailure, import_object
 from jev_calibration.contract.model import Contract
-from jev_calibration.contract.question import QuestionError, import_object
 from jev_calibration.contract.sections import Dataset
 from jev_calibration.errors import RunError, quoted
-from jev_calibration.loading import open_source, open_sources
-from jev_calibration.runs.population import read_run
+from jev_calibration.loading import load, open_source
 from jev_calibration.sources.batch import KEY, Batch, RowError, unpacked
 from jev_calibration.sources.columns import MISSING
 from jev_calibration.sources.ids import id_texts
@@ -62,7 +61,7 @@ class _Reader:
         self.contract = contract
         self.source = open_source(dataset, contract.folder)
         self.reference = dataset.state
-        self.build = _state_function(contract, dataset.state) if dataset.state else None
+        self.build = _state_function(contract, str(dataset.state)) if dataset.state else None
         asked = [contract.question.as_sent(), contract.model, contract.provider]
         self.request = hashlib.sha256(ENCODER.encode([*asked, contract.state_version]))
 
@@ -160,10 +159,10 @@ def _state_function(contract: Contract, reference: str) -> Callable[[Any], objec
     try:
         function: Callable[[Any], object] = import_object(reference, contract.folder.path)
         if not callable(function):
-            raise QuestionError(
+            raise ImportFailure(
                 f"{reference} is not a function. Name the one that builds the state."
             )
-    except QuestionError as error:
+    except ImportFailure as error:
         raise contract.error(str(error), "dataset", "state") from None
     return function
 
@@ -173,7 +172,7 @@ def _rehearse(contract: Contract, cases: list[DatasetCase], dataset: str) -> Non
     rows = [asdict(case.row) | {"error": "not asked"} for case in cases]
     stand_in = RowSource.in_memory(contract.file, rows)
     try:
-        run = read_run(contract, open_sources(contract, rows=stand_in))
+        run = load(contract, rows=stand_in).run
     except RunError as error:
         if error.file != contract.file:
             raise

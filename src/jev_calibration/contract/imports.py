@@ -1,0 +1,135 @@
+"""Imports the application's own objects, from the module that is nearest to the contract."""
+
+import importlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import reduce
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_PROJECT_MARKS = (
+    "pyproject.toml",
+    "setup.py",
+    "setup.cfg",
+    "pytest.ini",
+    "pytest.toml",
+    ".pytest.toml",
+    "tox.ini",
+    ".git",
+)
+_FOLDERS = re.compile(r"""(?<![\w.:/])(/|[A-Za-z]:\\)[^'"()]*[/\\]""")
+
+# These two describe sys.modules and sys.path, so like them they belong to the process.
+_LOADED: dict[str, tuple[ModuleType, object]] = {}
+"""The project's modules that a contract imported, each with the stamp that its file had."""
+_APPENDED: set[str] = set()
+
+
+class ImportFailure(Exception):
+    """The caller adds the file and the line."""
+
+
+def import_object(reference: str, folder: Path) -> Any:
+    """Import `module:attribute`.
+
+    Python keeps one module to a name, and never reads it twice. Two folders may each have their
+    own `questions.py`, and a notebook outlives an edit, so neither rule is trusted here.
+    """
+    module, attributes = reference.split(":")
+    places = _places(folder)
+    home = next((place for place in places if _holds(place, module)), None)
+    try:
+        with _searching([home, *places] if home else places, first=home is not None):
+            return reduce(getattr, attributes.split("."), importlib.import_module(module))
+    except (Exception, SystemExit) as error:
+        cause = _FOLDERS.sub("", str(error))
+        raise ImportFailure(
+            f"cannot import {reference} ({type(error).__name__}: {cause}). Check the name, and "
+            "that the application and its dependencies are installed."
+        ) from None
+
+
+def _places(folder: Path) -> list[Path]:
+    """The contract's folder and those above it in its project, and then the current folder."""
+    folders = [folder, *folder.parents]
+    roots = (path for path in folders if any((path / mark).exists() for mark in _PROJECT_MARKS))
+    inside = folders[: folders.index(next(roots, folder)) + 1]
+    places = [*(place for path in inside for place in (path, path / "src")), Path.cwd()]
+    return list(dict.fromkeys(place.resolve() for place in places if place.is_dir()))
+
+
+def _holds(place: Path, module: str) -> bool:
+    path = place.joinpath(*module.split("."))
+    return path.with_suffix(".py").is_file() or (path / "__init__.py").is_file()
+
+
+@contextmanager
+def _searching(places: list[Path], *, first: bool) -> Iterator[None]:
+    """Make `places` the project's path, and hide modules of the same names from elsewhere."""
+    _forget_if_edited()
+    names = _LOADED.keys() | ({path.stem for path in places[0].iterdir()} if first else set())
+    names &= sys.modules.keys() - sys.stdlib_module_names - {"jev_calibration"}
+    shadowed = {name for name in names if "." not in name and _is_foreign(name, places)}
+    hidden = _remove_modules(shadowed)
+    path, known, writes_bytecode = sys.path[:], set(sys.modules), sys.dont_write_bytecode
+    ours = list(map(str, places))
+    sys.path[:] = [*ours[:first], *(entry for entry in path if entry not in _APPENDED), *ours]
+    # Bytecode is trusted by size and whole seconds, so it could hide a quick reordering.
+    sys.dont_write_bytecode = True
+    importlib.invalidate_caches()
+    try:
+        yield
+    finally:
+        sys.dont_write_bytecode = writes_bytecode
+        if hidden:
+            _remove_modules(shadowed)
+            sys.modules.update(hidden)
+        for name in sys.modules.keys() - known - hidden.keys():
+            if _home_of(name.partition(".")[0]) in places:
+                _LOADED[name] = sys.modules[name], _stamp(sys.modules[name])
+        # The application's functions may import more when they are called.
+        added = [entry for entry in dict.fromkeys([*sys.path, *ours]) if entry not in path]
+        _APPENDED.update(set(added) & set(ours))
+        sys.path[:] = [*path, *added]
+
+
+def _is_foreign(name: str, places: list[Path]) -> bool:
+    """Whether the module of this name came from another folder than it would from `places`."""
+    home = _home_of(name)
+    owner = next((place for place in places if _holds(place, name)), None)
+    if owner is None:
+        return name in _LOADED and home not in places
+    return home != owner
+
+
+def _home_of(name: str) -> Path | None:
+    """The folder in which a top-level module or package was found."""
+    known = getattr(sys.modules.get(name), "__dict__", {})
+    found = next(iter(known.get("__path__") or ()), known.get("__file__"))
+    return Path(found).parent.resolve() if isinstance(found, str) else None
+
+
+def _stamp(module: ModuleType) -> object:
+    with suppress(OSError, TypeError, AttributeError):
+        status = os.stat(module.__file__ or "")  # noqa: PTH116
+        return status.st_size, status.st_mtime_ns
+    return None
+
+
+def _forget_if_edited() -> None:
+    """An edited module may have passed its values on to others, so they all go."""
+    for name, (module, _) in list(_LOADED.items()):
+        if sys.modules.get(name) is not module:
+            del _LOADED[name]
+    if any(_stamp(module) != stamp for module, stamp in _LOADED.values()):
+        _remove_modules({name.partition(".")[0] for name in _LOADED})
+        _LOADED.clear()
+
+
+def _remove_modules(packages: set[str]) -> dict[str, ModuleType]:
+    names = [name for name in sys.modules if name.partition(".")[0] in packages] if packages else []
+    return {name: sys.modules.pop(name) for name in names}

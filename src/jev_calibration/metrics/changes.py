@@ -1,0 +1,115 @@
+"""How figures changed since a baseline."""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+import numpy as np
+from msgspec.structs import replace
+
+from jev_calibration.metrics.comparison import Comparison
+from jev_calibration.metrics.metric import NothingToCompare
+from jev_calibration.runs.run import LABELLED, of_kind
+from jev_calibration.runs.sampling import stands_for
+from jev_calibration.stats import paired
+from jev_calibration.stats.bounds import Estimate, Interval
+from jev_calibration.stats.paired import Change, Side
+from jev_calibration.stats.tally import Design
+from jev_calibration.stats.terms import Terms
+
+_FEWEST_DISAGREEMENTS = 10
+
+
+def terms_change(before: Terms, after: Terms) -> Change | NothingToCompare:
+    if not len(before) or not len(after):
+        counts = f"{len(before):,} paired cases counted toward it before, and {len(after):,} do now"
+        return NothingToCompare(counts)
+    return paired.mean_change(before, after)
+
+
+def scored_change(
+    statistic: Callable[[Side, Side, Design], Change],
+) -> Callable[[Comparison], Change | NothingToCompare]:
+    """A change in a figure of the scores, over the pairs that are valid in both runs."""
+
+    def change(comparison: Comparison) -> Change | NothingToCompare:
+        old, new = (sample.run.provenance.signal for sample in comparison.paired)
+        if old != new:
+            return NothingToCompare(
+                f"the baseline records only {old}, and this run is judged on {new}"
+            )
+        before, after = (
+            Side(s.billionths, s.outcomes, s.asserted, s.tally, s.bins) for s in comparison.paired
+        )
+        return statistic(before, after, comparison.paired[1].run.design[comparison.paired[1].valid])
+
+    return change
+
+
+def accuracy_change(comparison: Comparison) -> Change | NothingToCompare:
+    """A pair with the same answer in both runs is unchanged, whether it is labelled or not."""
+    before, after = comparison.paired
+    was, now = (
+        sample.terms(after.labelled, ~sample.run.wrong[after.labelled])
+        for sample in (before, after)
+    )
+    if len(after.labelled) == len(after.answered) and after.run.traffic.weights is None:
+        return paired.mean_change(was, now)
+    run, differs = after.run, comparison.differs
+    disagree = Terms(after.answered, differs[after.answered], run.traffic)
+    rows = np.flatnonzero(differs & of_kind(run.kind, *LABELLED))
+    counts = f"the runs disagree on {disagree.events:,} cases, of which {len(rows):,} are labelled"
+    sampling, weight = comparison.contract.sampling, run.design[rows].weight
+    few = len(rows) < min(_FEWEST_DISAGREEMENTS, disagree.events - _FEWEST_DISAGREEMENTS)
+    if few or (
+        sampling
+        and sampling.rate
+        and len(rows)
+        and not stands_for(np.ones(len(rows)) if weight is None else weight, disagree.events)
+    ):
+        return NothingToCompare(
+            f"{counts}. Pick more with `jev-calibration sample --baseline`, and label them all"
+        )
+    rise = paired.change_on_disagreements(
+        disagree, after.terms(rows, before.run.wrong[rows].astype(np.int64) - run.wrong[rows])
+    )
+    if not len(now) or run.provenance.unlabelled_parts or not comparison.contract.needs_labels:
+        return Change(None, None, rise)
+    level = now.mean().value
+    return Change(level - rise.value, level, rise)
+
+
+def automation_error_change(comparison: Comparison) -> Change | NothingToCompare:
+    """Mending underconfidence automates more cases, which rightly raises the error.
+
+    So while the region is set as it was and the run is not overconfident, a rise is beyond noise
+    only if it is so among the cases that both runs automate.
+    """
+    before, after = comparison.paired
+    old, new = (
+        sample.terms(sample.region, sample.run.wrong[sample.region]) for sample in (before, after)
+    )
+    least = comparison.contract.bins.min_cases
+    if not len(new) or (len(new) < least and len(old) >= 2 * least):
+        counts = f"{len(old):,} paired cases were automated and {len(new):,} are now"
+        return NothingToCompare(counts, harmless=len(old) < 2 * least)
+    # Where nothing was automated, no automated case was wrong.
+    change = paired.mean_change(old if len(old) else replace(new, values=new.values & False), new)
+    mended = (
+        len(new) > len(old)
+        and comparison.same_region
+        and after.run.provenance.signal is not None
+        and paired.overconfidence_z(after.tally) <= paired.OVERCONFIDENT
+    )
+    if not mended:
+        return change
+    both = np.intersect1d(old.rows, new.rows, assume_unique=True)
+    shared = Estimate(Fraction(0), lambda *_: (0.0, 0.0))
+    if len(both):
+        was, now = (sample.terms(both, sample.run.wrong[both]) for sample in (before, after))
+        shared = paired.mean_change(was, now).rise
+
+    def bounds(alpha: float, growth: float) -> Interval:
+        low, high = change.rise.bounds(alpha, growth)
+        return min(low, shared.bounds(alpha, growth)[0]), high
+
+    return replace(change, rise=Estimate(change.rise.value, bounds))

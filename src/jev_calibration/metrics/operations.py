@@ -1,0 +1,148 @@
+"""What the calls are like to live with: how steady, how slow and how dear they are."""
+
+from fractions import Fraction
+from functools import partial
+from math import inf
+
+import numpy as np
+from msgspec.structs import replace
+
+from jev_calibration.arrays import Floats, straddling
+from jev_calibration.metrics.comparison import Comparison
+from jev_calibration.metrics.metric import SHARE, Measurement, Metric, NothingToCompare
+from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.metrics.sample import Sample
+from jev_calibration.runs.sampling import MATERIAL
+from jev_calibration.stats.paired import Change, mean_change, quantile_change
+from jev_calibration.stats.terms import Terms
+from jev_calibration.text import counted
+
+_NO_LATENCY = "`latency_ms`. Record it, or map it under `run.fields`"
+_NO_SPEND = (
+    "`spend`, a gateway's cost, or input tokens and a `price` for a million beside the limit"
+)
+
+
+def flips(sample: Sample) -> Terms:
+    """One row for each case that was answered more than once."""
+    run, rows = sample.run, sample.answered
+    if run.repeated is None:
+        return Terms(rows[:0], np.zeros(0, bool), run.traffic)
+    case = run.repeated[rows]
+    flipped = straddling(case, run.answer.codes[rows].astype(np.int64) * 2 + run.automated[rows])
+    _, first, count = np.unique(case, return_index=True, return_counts=True)
+    return Terms(rows[first[count > 1]], flipped[first[count > 1]], run.traffic)
+
+
+def latencies(sample: Sample) -> Terms:
+    """A call that failed slowly counts too."""
+    return _recorded(sample, sample.run.numbers["latency_ms"][sample.rows])
+
+
+def spending(sample: Sample, price: float | None = None) -> Terms:
+    """For 1,000 cases. No bound is known, so a case twice as dear as the dearest is imagined."""
+    money, tokens = (sample.run.numbers[name][sample.rows] for name in ("spend", "input_tokens"))
+    each = np.where(
+        np.isnan(money), tokens * (np.nan if price is None else price / 1000), money * 1000
+    )
+    terms = _recorded(sample, each)
+    return replace(terms, ceiling=2 * float(terms.values.max(initial=0)))
+
+
+def flip_rate(sample: Sample, limit: Fraction) -> Measurement:
+    terms, least = flips(sample), sample.contract.bins.min_cases
+    lack = (
+        f"{counted(len(terms), 'case')} were answered more than once, and it takes {least} "
+        "(`min_cases`). Record with `--repeats`"
+    )
+    if not len(terms):
+        return Measurement(None, cases=0, unjudged=lack)
+    share = terms.mean()
+    return Measurement(
+        share.value,
+        share.bounds,
+        f"{{}} of the repeated cases change their answer or automation ({terms.events:,} of "
+        f"{len(terms):,})",
+        lambda: Offenders.of(sample.run, terms.rows[terms.values]),
+        cases=len(terms),
+        unjudged=lack if len(terms) < least else None,
+    )
+
+
+def latency(sample: Sample, limit: Fraction, quantile: float = 0.95) -> Measurement:
+    terms = latencies(sample)
+    if lack := _lack(sample, terms, _NO_LATENCY):
+        return Measurement(None, cases=len(terms), unjudged=lack)
+    value, finding = terms.quantile(quantile), f"{100 * quantile:g}% of calls take up to {{}} ms"
+    return Measurement(
+        value.value, value.bounds, finding, lambda: _largest(sample, terms, limit), cases=len(terms)
+    )
+
+
+def spend(sample: Sample, limit: Fraction, price: float | None = None) -> Measurement:
+    terms = spending(sample, price)
+    if lack := _lack(sample, terms, _NO_SPEND):
+        return Measurement(None, cases=len(terms), unjudged=lack)
+    mean = terms.mean()
+    # Twelve digits drop the error of floats, so that a spend on its limit is exactly on it.
+    value = Fraction(f"{float(mean.value):.12g}")
+    return Measurement(
+        value,
+        mean.bounds,
+        "1,000 cases cost {}",
+        lambda: _largest(sample, terms, limit),
+        cases=len(terms),
+    )
+
+
+def latency_change(comparison: Comparison, quantile: float = 0.95) -> Change | NothingToCompare:
+    before, after = map(latencies, comparison.matched)
+    lack = _lack_in_either(comparison, before, after, _NO_LATENCY)
+    return lack or quantile_change(before, after, quantile)
+
+
+def spend_change(comparison: Comparison, price: float | None = None) -> Change | NothingToCompare:
+    before, after = (spending(sample, price) for sample in comparison.matched)
+    lack = _lack_in_either(comparison, before, after, _NO_SPEND)
+    return lack or mean_change(before, after, float(before.mean().value) or 1e-12)
+
+
+def _recorded(sample: Sample, values: Floats) -> Terms:
+    known = ~np.isnan(values)
+    return Terms(sample.rows[known], values[known], sample.run.traffic, inf)
+
+
+def _lack(sample: Sample, terms: Terms, what: str) -> str | None:
+    """The calls that have no figure may be the very ones that are slow or dear."""
+    lacking = len(sample.answered) - int(np.isin(terms.rows, sample.answered).sum())
+    if len(terms) and lacking <= MATERIAL * len(sample.answered):
+        return None
+    return f"{lacking:,} of {counted(len(sample.answered), 'answered row')} have no {what}"
+
+
+def _lack_in_either(
+    comparison: Comparison, before: Terms, after: Terms, what: str
+) -> NothingToCompare | None:
+    for run, sample, terms in zip(
+        ("the baseline", "the run"), comparison.matched, (before, after), strict=True
+    ):
+        if lack := _lack(sample, terms, what):
+            return NothingToCompare(f"in {run}, {lack}")
+    return None
+
+
+def _largest(sample: Sample, terms: Terms, limit: Fraction) -> Offenders:
+    over = terms.values > float(limit)
+    return Offenders.of(sample.run, terms.rows[over], -terms.values[over])
+
+
+_of_calls = partial(
+    Metric, counts_excluded=True, scored=False, labelled=False, compared="if listed", span=(0, inf)
+)
+
+METRICS = (
+    _of_calls("flip_rate", flip_rate, "percent", terms=flips, span=SHARE),
+    _of_calls("latency", latency, "amount", change=latency_change, options=("quantile",)),
+    _of_calls("spend", spend, "amount", change=spend_change, options=("price",)),
+    _of_calls("drift", None, "points", span=SHARE, gated=False, compared=None, monitored=True),
+)

@@ -1,0 +1,122 @@
+"""Signs that a run, as it was read, is not a model's record or not this contract's."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from jev_calibration.arrays import MISSING, ONE, Flags
+from jev_calibration.contract.labels import loosely, nearly
+from jev_calibration.contract.model import Contract, is_alias
+from jev_calibration.errors import listing, quoted
+from jev_calibration.runs.joining import split_key
+from jev_calibration.runs.run import Kind, Run, of_kind
+
+_CALL_FAILURE = re.compile(r"time.?out|timed|http|connect|limit|\b[45]\d\d\b", re.I | re.DOTALL)
+
+
+def find_misreadings(
+    contract: Contract,
+    run: Run,
+    scored_failures: Flags,
+    legends: Sequence[Sequence[str]],
+    splits: Sequence[str],
+) -> list[str]:
+    """`scored_failures` are the rows that are marked as failed and still hold a score."""
+    valid = of_kind(run.kind, Kind.valid)
+    return [
+        *_score_is_outcome(run, valid),
+        *_error_is_outcome(contract, run, valid, scored_failures),
+        *_gold_is_never_an_answer(contract, run, valid),
+        *_legend_disagrees(contract.question.described, legends),
+        *_split_is_misspelt(contract.split, splits),
+    ]
+
+
+def row_mismatches(contract: Contract, run: Run) -> list[str]:
+    """How the rows' own account of the recording differs from the contract.
+
+    A monitored log spans changes, so it only has to include what the contract describes.
+    """
+    versions, models, problems = run.contract_versions.present(), run.models.present(), []
+    if contract.decision and contract.decision.rule:
+        return []
+    if contract.monitor:
+        versions = [] if contract.version in versions else versions
+        models = models if contract.model and contract.model not in models else []
+    if others := [version for version in versions if version != contract.version]:
+        recorded = f"rows were recorded for contract_version {listing(others)}"
+        problems.append(f"{recorded}, not {contract.version}")
+    if len(models) > 1:
+        problems.append(f"rows name several models ({listing(models)})")
+    elif contract.model and models and models != [contract.model] and not is_alias(models[0]):
+        problems.append(f"rows name the model {models[0]}, not {contract.model}")
+    return problems
+
+
+def _score_is_outcome(run: Run, valid: Flags) -> Iterator[str]:
+    if run.provenance.signal is None or ((run.score > 0) & (run.score < ONE) & valid).any():
+        return
+    certain, outcome = run.score[valid] == ONE, run.outcome[valid]
+    if certain.any() and not certain.all() and np.array_equal(certain, outcome):
+        yield (
+            "every score is 0 or 1 and matches what happened, so it records the outcome and not a "
+            "model's score. Map the model's own score under `run.fields`"
+        )
+
+
+def _error_is_outcome(contract: Contract, run: Run, valid: Flags, failed: Flags) -> Iterator[str]:
+    failed = failed & (run.answer.codes != MISSING) & (run.expected.codes != MISSING)
+    if not failed.any() or run.wrong[valid].any() or not valid.any():
+        return
+    answer, gold = run.answer.codes[failed], run.expected.codes[failed]
+    wrong = contract.outcome.happened(answer, gold) != contract.outcome.asserted(answer)
+    if wrong.all() and not any(map(_CALL_FAILURE.search, run.note[failed].present())):
+        field = "error" if "error" in run.provenance.fields else "status"
+        yield (
+            f"`{field}` is set on exactly the wrong answers, which are whole, so it does not mark "
+            f"failed calls. Add `{field}: off` under `run.fields`"
+        )
+
+
+def _gold_is_never_an_answer(contract: Contract, run: Run, valid: Flags) -> Iterator[str]:
+    if (
+        contract.outcome.kind == "yes"
+        or not valid.any()
+        or not (run.wrong | ~run.eligible)[valid].all()
+    ):
+        return
+    answers, gold = run.answer[valid].present(), run.expected[valid].present()
+    if set(answers).isdisjoint(gold) and run.wrong[valid].any():
+        yield (
+            f"no gold label ({listing(gold, 5)}) is ever an answer ({listing(answers, 5)}). Spell "
+            "them alike, or correct `run.fields`"
+        )
+
+
+def _legend_disagrees(criteria: Sequence[str], legends: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The wording of the levels may differ, but not their number or their order."""
+    listed = criteria or (legends[0] if legends else ())
+    places = {loosely(level): place for place, level in enumerate(listed)}
+    for legend in legends:
+        moved = any(
+            places.get(loosely(level), place) != place for place, level in enumerate(legend)
+        )
+        if moved or len(legend) != len(listed):
+            other = "`criteria` lists" if criteria else "other rows have"
+            yield (
+                f"the recorded legend has the levels {listing(legend, 10)}, and {other} "
+                f"{listing(listed, 10)}. Record the run again, or list the levels as they "
+                "were asked"
+            )
+            return
+
+
+def _split_is_misspelt(gated: str, splits: Sequence[str]) -> Iterator[str]:
+    key = split_key(gated)
+    for split in splits:
+        if split_key(split) != key and nearly(split_key(split), [key]):
+            yield (
+                f"the splits {quoted(gated)} and {quoted(split)} look like one, and only the first "
+                "is gated. Spell them alike, or give the other a name of its own"
+            )

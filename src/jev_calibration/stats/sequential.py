@@ -1,0 +1,112 @@
+"""Tests that may be run again after every window of a log, without raising more false alarms."""
+
+from collections.abc import Sequence
+from math import log, sqrt
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import Floats, Ints
+from jev_calibration.stats.bounds import ALPHA, Mean, joined_arms, rate
+from jev_calibration.stats.tally import Tally
+
+HORIZON = 52
+"""The number of windows over which the chance of a false alarm is held."""
+
+_ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3])
+
+# The reference's noise is the same in every window. A window's own is drawn anew each time.
+_REFERENCE_RISK = 0.025
+_WINDOW_RISK = 0.005 / HORIZON
+
+
+class Watch(Struct, frozen=True):
+    """One window's cases, with the bad event as their outcome, and its allowed rate."""
+
+    tally: Tally
+    allowed: float
+
+
+class Alarm(Struct, frozen=True):
+    began: int
+    raised: int
+
+
+def first_alarm(windows: Sequence[Watch], sharing: int = 1, inflation: float = 1.0) -> Alarm | None:
+    """A Shiryaev-Roberts detector: R ← (R + 1)·L, averaged over a few odds ratios θ.
+
+    Each case multiplies L by 1 + λ(w/W)(y − p), where p is the allowed rate, W the largest weight
+    and λ = (θ − 1)/(1 + p(θ − 1)). Without weights that is the likelihood ratio, and with them its
+    mean is still at most 1. So R grows by at most 1 a window while the limit holds, and reaches
+    52/0.05 within 52 windows at most 5% of the time. `sharing` detectors split that 5%, and
+    `inflation`, the design effect of groups, tempers the evidence.
+    """
+    weights = [window.tally.design.weight for window in windows]
+    heaviest = max((float(w.max(initial=0)) for w in weights if w is not None), default=1.0)
+    evidence = np.zeros((len(windows), len(_ODDS_RATIOS)))
+    statistic = np.full(len(_ODDS_RATIOS), -np.inf)
+    for index, (window, weight) in enumerate(zip(windows, weights, strict=True)):
+        stake = (_ODDS_RATIOS - 1) / (1 + window.allowed * (_ODDS_RATIOS - 1))
+        excess = (window.tally.outcome - window.allowed) * (
+            1 if weight is None else weight / heaviest
+        )
+        evidence[index] = np.log1p(stake[:, None] * excess) @ window.tally.count / inflation
+        statistic = np.logaddexp(statistic, 0) + evidence[index]
+        if np.logaddexp.reduce(statistic) >= log(len(statistic) * sharing * HORIZON / ALPHA):
+            since = np.cumsum(evidence[index::-1], axis=0).max(axis=1)
+            return Alarm(index - int(since.argmax()), index)
+    return None
+
+
+class Spread(Struct, frozen=True):
+    """How a window's or a reference's traffic is spread over scores and over answers."""
+
+    scores: Ints
+    below: Floats
+    """The share of traffic at or below each of `scores`."""
+    answers: dict[str, float]
+    cases: float
+    """How many independent cases it is worth."""
+
+
+class Shift(Struct, frozen=True):
+    size: float
+    """Less what noise could explain, and at least 0."""
+    measured: float
+    answer: str | None
+    """None if it is the scores that shifted."""
+
+
+def largest_shift(reference: Spread, window: Spread) -> Shift:
+    """Of the scores' distribution (the Kolmogorov-Smirnov distance) or of an answer's share.
+
+    The distance's noise is the Dvoretzky-Kiefer-Wolfowitz bound, and a share's is exact.
+    """
+    points = np.union1d(reference.scores, window.scores)
+    old, new = (
+        np.append(0, spread.below)[np.searchsorted(spread.scores, points, side="right")]
+        for spread in (reference, window)
+    )
+    distance = float(abs(old - new).max())
+    noise = sqrt(
+        log(1 / _REFERENCE_RISK) / 2 / reference.cases + log(1 / _WINDOW_RISK) / 2 / window.cases
+    )
+    shifts = [Shift(max(distance - noise, 0), distance, None)]
+    answers = sorted(reference.answers.keys() | window.answers.keys())
+    for answer in answers:
+        was, now = (
+            rate(spread.answers.get(answer, 0) * spread.cases, spread.cases)
+            for spread in (reference, window)
+        )
+        if (change := abs(now.mean - was.mean)) > shifts[0].size:
+            rose = now.mean > was.mean
+            arms = (
+                _arm(was, _REFERENCE_RISK / len(answers), up=rose),
+                _arm(now, _WINDOW_RISK / len(answers), up=not rose),
+            )
+            shifts.append(Shift(max(change - joined_arms(*arms, 0), 0), change, answer))
+    return max(shifts, key=lambda shift: shift.size)
+
+
+def _arm(share: Mean, alpha: float, *, up: bool) -> float:
+    return abs((share.upper if up else share.lower)(alpha) - share.mean)
