@@ -126,6 +126,7 @@ class _Evaluation:
             context = replace(context, reference=self._reference(signal))
         sample = Sample(replace(contract, signal=signal), loaded.run)
         result = Result(sample, contract.gates_in_force(ref=bool(self.ref)), self.known, context)
+        result.sources = loaded.sources
         result.read_again = loaded.rereader(
             lambda extra: load(contract, readers, rows=self.rows, extra=extra, prefer=prefer)
         )

@@ -25,6 +25,7 @@ from jev_calibration.runs.extract import Field
 from jev_calibration.runs.joining import Wanted
 from jev_calibration.runs.run import Run
 from jev_calibration.sources.columns import MISSING, Category
+from jev_calibration.sources.source import RowSource
 from jev_calibration.text import as_text
 
 
@@ -35,6 +36,8 @@ class GivenGates(Section, frozen=True):
 class Result(Judgement):
     read_again: Callable[[Wanted], Run]
     """For a field that was not read the first time."""
+    sources: Sequence[RowSource]
+    """What the run was read from."""
 
     def __repr__(self) -> str:
         return f"<Result of {self.contract.name}: {'passed' if self.passed else 'failed'}>"
@@ -91,7 +94,7 @@ class Result(Judgement):
         result = Result(
             sample, gates, self.registry, Context(today=self.context.today), settled=standing
         )
-        result.read_again = self.read_again
+        result.read_again, result.sources = self.read_again, self.sources
         return result
 
     @property

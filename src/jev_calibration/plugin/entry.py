@@ -61,6 +61,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         metavar="REF",
         help="Gate, and compare each contract with its run at this git ref.",
     )
+    group.addoption(
+        "--jev-calibration-show-state",
+        action="store_true",
+        help="Show each listed case's state in the terminal and the HTML report.",
+    )
     parser.addini(
         "jev_calibration_paths",
         "Folders or files in which to find contracts (default: the root directory).",

@@ -1,6 +1,5 @@
 """A contract as a collector, and each of its checks as a test."""
 
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +9,7 @@ import pytest
 from jev_calibration.errors import CalibrationError
 from jev_calibration.plugin.failure import CheckFailure
 from jev_calibration.plugin.options import MARKER
+from jev_calibration.plugin.presentation import failure_of
 from jev_calibration.plugin.project import project_of
 from jev_calibration.text import log_safe
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from jev_calibration.contract.model import Contract
     from jev_calibration.reports.model import Report
     from jev_calibration.result import Result
-
-_IDS_IN_JUNIT = 10_000
 
 
 class ContractCollector(pytest.File):
@@ -67,7 +65,8 @@ class CheckItem(pytest.Item):
         check = result.checks[self.name]
         self._describe(check)
         if not check.passed:
-            self.failure = self._failure(check)
+            report = project_of(self.config).report(self.contract)
+            self.failure = failure_of(self.config, result, report, check)
             raise self.failure
 
     def _describe(self, check: "Check") -> None:
@@ -75,22 +74,6 @@ class CheckItem(pytest.Item):
         keys = ("value", "limit", "interval", "evidence")
         properties = {key: getattr(check, key) for key in keys} | {"interval": interval}
         self.user_properties += [pair for pair in properties.items() if pair[1] is not None]
-
-    def _failure(self, check: "Check") -> CheckFailure:
-        from jev_calibration.reports.build import check_entry
-        from jev_calibration.reports.terminal import CASES_SHOWN, failure_lines
-
-        verbosity, report = (
-            self.config.get_verbosity(),
-            project_of(self.config).report(self.contract),
-        )
-        # Sorting ids that nobody will read is wasted on a large run.
-        wanted = _IDS_IN_JUNIT if getattr(self.config.option, "xmlpath", None) else 0
-        entry = check_entry(self.contract, check, wanted, None if verbosity > 0 else CASES_SHOWN)
-        lines, ids = failure_lines(report, entry, verbosity, terminal_width()), entry.case_ids
-        more = f" (the first {len(ids):,})" if len(ids) < entry.case_count else ""
-        appendix = log_safe(f"case ids{more}: {', '.join(ids)}") if ids else ""
-        return CheckFailure(lines, self.contract.file, check.line, appendix)
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         if isinstance(excinfo.value, CheckFailure):
@@ -116,7 +99,3 @@ class NothingChecked(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.name
-
-
-def terminal_width() -> int:
-    return max(shutil.get_terminal_size().columns, 60)

@@ -10,7 +10,7 @@ import pytest
 
 from jev_calibration.discovery import find_contracts, identity
 from jev_calibration.errors import CalibrationError, ContractError, listing, quoted, suggestion
-from jev_calibration.reports.github import step_summary
+from jev_calibration.plugin.presentation import report_of
 from jev_calibration.text import log_safe
 
 if TYPE_CHECKING:
@@ -87,14 +87,11 @@ class Project:
         return contract.gates_in_force(ref=self.config.option.jev_calibration_baseline is not None)
 
     def report(self, contract: "Contract") -> "Report":
-        """In full only if files or a verbose terminal will show it."""
-        from jev_calibration.reports.build import build_report, unjudged_report
+        from jev_calibration.reports.build import unjudged_report
 
         if contract.path not in self._reports:
-            files = self.config.option.jev_calibration_report is not None or step_summary()
-            most = None if files or self.config.get_verbosity() > 0 else 5
             try:
-                report = build_report(self.result(contract), most)
+                report = report_of(self.config, self.result(contract))
             except CalibrationError as error:
                 report = unjudged_report(contract, str(error), self.gates(contract))
             self._reports[contract.path] = report

@@ -10,7 +10,8 @@ import pytest
 
 from jev_calibration.errors import CalibrationError, listing
 from jev_calibration.plugin.failure import CheckFailure
-from jev_calibration.plugin.items import NothingChecked, terminal_width
+from jev_calibration.plugin.items import NothingChecked
+from jev_calibration.plugin.presentation import terminal_width
 from jev_calibration.plugin.project import Project
 from jev_calibration.reports import github
 from jev_calibration.reports.folder import ReportFolder
