@@ -1,0 +1,163 @@
+"""Builds a case's state, and writes it as the JSON that the SDK would send.
+
+No message here quotes a state, or an exception's text, which may hold one.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import msgspec
+
+from jev_calibration.contract.imports import ImportFailure, import_object
+from jev_calibration.contract.model import Contract
+from jev_calibration.errors import needing_extra
+
+IMAGE_REFERENCE = re.compile(r"<image:[0-9a-f]{32}>")
+"""What the SDK writes in place of an image, which travels beside the JSON."""
+
+Images = Mapping[str, Any]
+"""The bytes or the path of each image, by the reference that stands for it in the JSON."""
+
+_NO_IMAGES: Images = {}
+_NOT_JSON = "cannot be sent as JSON. Keep to text, finite numbers, lists and objects."
+
+
+class StateError(Exception):
+    """The caller adds the case, the file and the line."""
+
+
+class StateBuilder:
+    def __init__(self, contract: Contract) -> None:
+        self._reference = contract.dataset.state if contract.dataset else None
+        self._function = _import(contract, str(self._reference)) if self._reference else None
+
+    def build(self, raw: object) -> tuple[bytes, Images]:
+        if raw is None:
+            raise StateError("it has no `state`. Give it one, or leave it out with `where`.")
+        state = self._call(self._function, raw) if self._function else raw
+        try:
+            text, images = _as_json(state), _NO_IMAGES
+            if self._function and IMAGE_REFERENCE.search(text):
+                text, images = _with_images_named_by_content(text, state)
+            sent = text.encode()
+        except (TypeError, ValueError, RecursionError):
+            raise StateError(f"{self._subject} {_NOT_JSON}") from None
+        if sent[:1] not in b'"{[' or not sent[1:-1].strip():
+            problem = "must be text, an object or a list, and not be empty."
+            raise StateError(f"{self._subject} {problem}")
+        return sent, images
+
+    @property
+    def _subject(self) -> str:
+        return f"the state from {self._reference}" if self._reference else "its state"
+
+    def _call(self, function: Callable[[Any], object], raw: object) -> object:
+        try:
+            return function(raw)
+        except (Exception, SystemExit) as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            raise StateError(
+                f"{self._reference} raised {type(error).__name__} at "
+                f"{Path(frame.filename).name}:{frame.lineno}. It is called with the case's "
+                "`state` alone. Mend the function or the case."
+            ) from None
+
+
+def _import(contract: Contract, reference: str) -> Callable[[Any], object]:
+    place = contract.document.child("dataset", "state")
+    try:
+        function: Callable[[Any], object] = import_object(reference, place.folder)
+    except ImportFailure as error:
+        raise place.error(str(error)) from None
+    if not callable(function):
+        raise place.error(f"{reference} is not a function. Name the one that builds the state.")
+    return function
+
+
+def _as_json(state: object) -> str:
+    """Everyday types need no pydantic, so that a gate without the SDK can check their hash."""
+    try:
+        return _ENCODER.encode(state)
+    except TypeError:
+        with needing_extra("record", "a state of this type"):
+            from pydantic_core import to_json
+    written = to_json(state, fallback=_container, inf_nan_mode="strings")
+    return _ENCODER.encode(json.loads(written))
+
+
+def _everyday(value: Any) -> object:
+    if isinstance(value, date | time | UUID | Decimal):
+        return msgspec.to_builtins(value)
+    if isinstance(value, Enum):
+        return value.value
+    if dataclasses.is_dataclass(value) and not hasattr(value, "__pydantic_serializer__"):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    raise TypeError
+
+
+def _container(value: object) -> object:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence):
+        return list(value)
+    raise TypeError
+
+
+_ENCODER = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_everyday
+)
+
+
+def _with_images_named_by_content(text: str, state: object) -> tuple[str, Images]:
+    """The SDK names an image at random, which would give a state a new hash every time."""
+    placed = {str(image): image.data for image in _images_in(state, {})}
+    images = {}
+    for place, reference in enumerate(dict.fromkeys(IMAGE_REFERENCE.findall(text))):
+        if reference not in placed:
+            raise StateError(
+                "its state names an image in text only. Put the Image itself in the state too."
+            )
+        data = placed[reference]
+        try:
+            content = Path(data).read_bytes() if isinstance(data, os.PathLike) else bytes(data)
+        except OSError as error:
+            raise StateError(f"an image in its state cannot be read: {error.strerror}.") from None
+        except TypeError:
+            content = b""
+        if not content:
+            raise StateError("an image in its state has no data. Give Image a Path or bytes.")
+        name = f"<image:{hashlib.sha256(b'%d ' % place + content).hexdigest()[:32]}>"
+        text = text.replace(reference, name)
+        images[name] = data if isinstance(data, os.PathLike) else content
+    return text, images
+
+
+def _images_in(value: Any, visited: dict[int, object]) -> Iterator[Any]:
+    if isinstance(value, str | bytes | int | float) or id(value) in visited:
+        return
+    visited[id(value)] = value
+    if type(value).__module__.startswith("typesafe_sdk") and getattr(value, "type", "") == "image":
+        yield value
+        return
+    parts: Any = ()
+    if isinstance(value, Mapping):
+        parts = value.values()
+    elif isinstance(value, Sequence):
+        parts = value
+    elif dataclasses.is_dataclass(value):
+        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
+    elif hasattr(value, "model_dump"):
+        parts = dict(value).values()
+    for part in parts:
+        yield from _images_in(part, visited)
