@@ -80,11 +80,13 @@ def mean_of(
     floor: float,
     ceiling: float,
     weight: Floats | None = None,
+    unseen: float = 0.0,
 ) -> Mean:
     """Summarise `values`, each of which is that of `count` cases with the same weight.
 
     With weights w and residuals r, the mean's variance is Σw²r²/(Σw)², and the cases are worth
     as many as would give that variance. If no value differs, that is Kish's (Σw)²/Σw².
+    `unseen` is the weight that a case would have had, of a kind that the sample may have missed.
     """
     mass = count if weight is None else count * weight
     total = float(mass.sum())
@@ -95,7 +97,8 @@ def mean_of(
     if weight is not None:
         spread = mass * (residual**2 if variance > 1e-24 else 1)
         cases = total * float(spread.sum() / (spread * weight).sum())
-        heaviest, pull = cases * float(weight.max()) / total, pull * weight / weight.max()
+        heaviest = cases * max(float(weight.max()), unseen) / total
+        pull = pull * weight / weight.max()
     least, most = float(values.min()), float(values.max())
     cases /= design_effect(pull, count, group)
     return Mean(mean, variance, cases, least, most, floor, ceiling, heaviest)
