@@ -42,11 +42,11 @@ def init(*arguments):
 @pytest.mark.parametrize(
     ("make", "primitive", "signal"),
     [
-        (lambda i, gold: {"id": i, "expected": gold, "actual": ANSWER}, "choice", "confidence"),
+        (lambda i, gold: {"id": i, "expected": gold, "actual": ANSWER}, "choice", "probability"),
         (
-            lambda i, gold: {"i": i, "label": gold, "pred": "a", "confidence": 0.75, "p_top": 0.9},
+            lambda i, gold: {"i": i, "label": gold, "pred": "a", "confidence": 0.5, "p_top": 0.75},
             "choice",
-            "confidence",
+            "probability",
         ),
         (lambda i, gold: {"actual": gold, "predicted": "a", "conf": 0.75}, "choice", "confidence"),
         (
@@ -93,14 +93,18 @@ def init(*arguments):
                 "response": {"result": {"answers": {"q": ANSWER}}},
             },
             "choice",
-            "confidence",
+            "probability",
         ),
         (
             lambda i, gold: {"id": i, "expected": {"q": gold}, "answers": {"q": ANSWER}},
             "choice",
-            "confidence",
+            "probability",
         ),
-        (lambda i, gold: {"id": i, "truth": int(gold == "a"), "jev": LEVEL}, "score", "confidence"),
+        (
+            lambda i, gold: {"id": i, "truth": int(gold == "a"), "jev": LEVEL},
+            "score",
+            "probability",
+        ),
         (
             lambda i, gold: {"id": i, "label": "yes" if gold == "a" else "no", "p": 0.75},
             "noul",
@@ -130,7 +134,8 @@ def init(*arguments):
 def test_it_recognises_a_shape(make, primitive, signal):
     write_rows("run.jsonl", cases(make))
     contract = init("run.jsonl")
-    assert (contract.question.type, contract.signal in (signal, "probability")) == (primitive, True)
+    assert contract.question.type == primitive
+    assert evaluate(contract).run.provenance.signal == signal
 
 
 def flat(place, gold):
