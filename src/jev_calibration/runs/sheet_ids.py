@@ -11,12 +11,15 @@ from jev_calibration.sources.ids import Ids
 
 _GUARD = "'"
 
-_MONTH = (
-    r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t?(o|em)ber|t)?"
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(r?uary|ch|il|e|y|ust|t?[oem]+ber|t)?"
+_DATE = (
+    r"\d{1,4}[-/.]\d\d?([-/.]\d{1,4})?|\d\d?[-/]\d{4}"
+    rf"|\d\d?[- ]?{_MONTH}([- ]?\d{{2,4}})?|{_MONTH}[- ]?\d{{1,4}}"
 )
+_TIME = r"\d+:\d[\d:.]*( ?[ap]m)?|\d\d? [ap]m?"
+_AMOUNT = r"[$€£(]?[.,]?\d[\d.,]*(e[-+]?\d{1,3})?[%€)]?"
 _CONVERTED = re.compile(
-    rf"[-+=@'].*|true|false|({_MONTH}|[-\d .,:/%$€£()+]|(?<=\d)(e(?=[-+\d])|t(?=\d)|z$| ?[ap]m?$))+",
-    re.IGNORECASE | re.DOTALL,
+    rf"[-+=@'].*|true|false|{_AMOUNT}|{_TIME}|({_DATE})([ t]({_TIME}))?", re.IGNORECASE | re.DOTALL
 )
 _NUMBER = re.compile(r"-?\d{1,20}([.,]\d{1,20})?(e[-+]?\d{1,2})?", re.IGNORECASE | re.ASCII)
 # A spreadsheet saves 11 digits in full, and only 3 of a number that it shows with an exponent.
