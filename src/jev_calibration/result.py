@@ -18,6 +18,7 @@ from jev_calibration.contract.scalars import Section
 from jev_calibration.contract.sections import Limit
 from jev_calibration.errors import CalibrationError, listing, quoted
 from jev_calibration.loading import COSTS
+from jev_calibration.metrics.metric import Metric
 from jev_calibration.metrics.sample import NO_VALUE, Sample
 from jev_calibration.reports.build import build_report, check_entry
 from jev_calibration.reports.terminal import CASES_SHOWN, failure_lines
@@ -36,8 +37,36 @@ class GivenGates(Section, frozen=True):
 class Result(Judgement):
     read_again: Callable[[Wanted], Run]
     """For a field that was not read the first time."""
-    sources: Sequence[RowSource]
-    """What the run was read from."""
+
+    def __init__(
+        self,
+        sample: Sample,
+        gates: Sequence[Gate],
+        registry: Mapping[str, Metric],
+        context: Context,
+        *,
+        settled: Sequence[Check] = (),
+    ) -> None:
+        super().__init__(sample, gates, registry, context, settled=settled)
+        if any(not check.passed and check.kind != "standing" for check in self.checks):
+            self.diagnosis.read_traits = self._read_traits
+
+    @property
+    def sources(self) -> Sequence[RowSource]:
+        """What the run was read from."""
+        return self._sources
+
+    @sources.setter
+    def sources(self, sources: Sequence[RowSource]) -> None:
+        self._sources, self._stamps = sources, [source.stamps() for source in sources]
+
+    def _read_traits(self) -> Mapping[str, Category]:
+        """Empty if the files have changed, since their rows are no longer the judged ones."""
+        from jev_calibration.runs.traits import read_traits
+
+        if [source.stamps() for source in self.sources] != self._stamps:
+            return {}
+        return read_traits(self.contract, self.sources, self.run.ids)
 
     def __repr__(self) -> str:
         return f"<Result of {self.contract.name}: {'passed' if self.passed else 'failed'}>"
@@ -94,7 +123,8 @@ class Result(Judgement):
         result = Result(
             sample, gates, self.registry, Context(today=self.context.today), settled=standing
         )
-        result.read_again, result.sources = self.read_again, self.sources
+        result.read_again = self.read_again
+        result._sources, result._stamps = self._sources, self._stamps
         return result
 
     @property

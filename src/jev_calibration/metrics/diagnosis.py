@@ -1,6 +1,8 @@
 """Figures that no gate judges, and that help to find the cause of a failure."""
 
+from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
@@ -9,11 +11,14 @@ from jev_calibration.arrays import ONE, billionths
 from jev_calibration.metrics.sample import Sample, make_bins
 from jev_calibration.runs.run import Kind
 from jev_calibration.runs.signals import OTHER_SIGNAL
-from jev_calibration.sources.columns import MISSING
+from jev_calibration.sources.columns import MISSING, Category
 from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import ALPHA, Interval, rate
 from jev_calibration.stats.ece import ece
 from jev_calibration.stats.tally import Tally
+
+if TYPE_CHECKING:
+    from jev_calibration.metrics.weak_spots import WeakSpot
 
 CONFIDENT = 0.9
 """What counts as confident in a contract with no automation region."""
@@ -53,6 +58,17 @@ class Labelled(Struct, frozen=True):
 class Diagnosis:
     def __init__(self, sample: Sample) -> None:
         self._sample = sample
+        self.read_traits: Callable[[], Mapping[str, Category]] | None = None
+        """Gives the fields to search for weak spots. Without it there is no search."""
+
+    @cached_property
+    def weak_spots(self) -> "list[WeakSpot]":
+        """The subgroups that do worse than the rest at the same scores, the worst first."""
+        if self.read_traits is None:
+            return []
+        from jev_calibration.metrics.weak_spots import find_weak_spots
+
+        return find_weak_spots(self._sample, self.read_traits())
 
     @cached_property
     def confusions(self) -> list[Confusion]:

@@ -1,0 +1,82 @@
+"""The kinds of case on which a model does worse than on the rest, at the same scores."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import MISSING, Flags, Ints
+from jev_calibration.metrics.sample import NO_VALUE, Sample
+from jev_calibration.runs.traits import as_traits
+from jev_calibration.sources.columns import Category
+from jev_calibration.stats.subgroups import Cases, strata_of, weak_subgroups
+
+_COPY = 0.9
+"""A column is a copy of another if it removes this share of the mistakes in guessing that one."""
+
+
+class WeakSpot(Struct, frozen=True):
+    where: dict[str, str]
+    """The value of one field, or of two."""
+    cases: int
+    gap: float
+    """Their share of right answers, less that of the other cases with the same scores."""
+
+
+def find_weak_spots(sample: Sample, fields: Mapping[str, Category]) -> list[WeakSpot]:
+    """Search the answer, and those of these columns of the run that are not its outcome."""
+    run, rows = sample.run, sample.valid
+    if sample.contract.outcome.kind == "action":
+        # An action that goes to review is never wrong.
+        rows = rows[sample.automated]
+    wrong = run.wrong[rows]
+    if wrong.all() or not wrong.any():
+        return []
+    stratum, answer = strata_of(run.score[rows], run.asserted[rows]), run.answer[rows]
+    outcome = _Outcome(sample, answer.codes, run.expected.codes[rows], stratum, wrong)
+    traits = as_traits({name: column[rows] for name, column in fields.items()})
+    columns = {name: column for name, column in traits.items() if not outcome.shows_in(column)}
+    columns["answer"] = answer
+    codes = np.array([column.codes - MISSING for column in columns.values()], np.int16)
+    design, names = run.design[rows], list(columns)
+    values = [[NO_VALUE, *column.names] for column in columns.values()]
+    return [
+        WeakSpot(
+            {names[field]: values[field][code] for field, code in found.where.items()},
+            found.cases,
+            round(found.gap, 6),
+        )
+        for found in weak_subgroups(Cases(codes, stratum, wrong, design.weight, design.group))
+    ]
+
+
+class _Outcome(Struct, frozen=True):
+    sample: Sample
+    answer: Ints
+    gold: Ints
+    stratum: Ints
+    wrong: Flags
+
+    def shows_in(self, column: Category) -> bool:
+        """Whether a field is the gold label, the answer, the score or the verdict in disguise."""
+        codes = (column.codes - MISSING).astype(np.intp)
+        verdicts, by_score = _table(codes, self.wrong), _table(codes, self.stratum)
+        right, wrong = verdicts[1:].sum(axis=0)
+        if _told(verdicts) >= _COPY or _told(by_score.T) >= _COPY or wrong > 20 * right:
+            return True
+        labels = np.array(list(map(self.sample.code_of, column.names)))
+        # Another annotator's labels, or another model's, are a copy even if they often differ.
+        least = 0.4 if np.mean(labels >= 0) > 0.5 else _COPY
+        tables = (_table(codes, label - MISSING) for label in (self.gold, self.answer))
+        return any(_told(table[1:]) >= least or _told(table.T) >= _COPY for table in tables)
+
+
+def _table(first: Ints, second: Ints | Flags) -> Ints:
+    shape = int(first.max()) + 1, int(second.max()) + 1
+    return np.bincount(first * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
+
+
+def _told(table: Ints) -> float:
+    """Goodman and Kruskal's lambda: how far a case's row in the table tells its column."""
+    blind, informed = table.sum() - table.sum(axis=0).max(), table.sum() - table.max(axis=1).sum()
+    return float(1 - informed / blind) if blind else 0.0

@@ -1,0 +1,145 @@
+"""A case's traits: its fields that have few values and say what kind of case it is.
+
+Their values are shown in reports, so a field that may be the state, or part of it, is never one.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import numpy as np
+from msgspec.structs import replace
+
+from jev_calibration.arrays import MISSING
+from jev_calibration.contract.labels import loosely
+from jev_calibration.contract.model import Contract
+from jev_calibration.contract.sections import RunSource
+from jev_calibration.runs.extract import either
+from jev_calibration.runs.layout import Layout, labels_layout, run_layout
+from jev_calibration.sources.batch import RowError, spellings
+from jev_calibration.sources.columns import Category, CategoryBuilder
+from jev_calibration.sources.glimpse import glimpse
+from jev_calibration.sources.ids import Ids, id_texts
+from jev_calibration.sources.source import RowSource
+from jev_calibration.text import as_text, fold, is_absent
+
+MOST_VALUES = 50
+
+_MOST_FIELDS = 24
+_DESCRIPTIVE = ("model", "time", "meta", "contract_version", "dataset_version")
+_TEXT = (
+    "state|text|txt|body|message|msg|prompt|input|content|subject|title|description|summary|note"
+    "|comment|question|query|request|response|utterance|sentence|transcript|document|email|ticket"
+    "|review|snippet|excerpt|output|criteria|legend|instruction|usage|latency|token|spend"
+)
+_OUTCOME = (
+    "expect|expected|acceptable|gold|golden|truth|true|correct|incorrect|corrected|wrong|error"
+    "|edited|actual|answer|predicted|prediction|pred|confidence|probability|probabilities|prob"
+    "|automated"
+)
+_RECORDED = "id|split|group|repeat|choice|noul|label|outcome|verdict|action"
+_NO_TRAIT = re.compile(
+    rf"(^|[._])({_TEXT})s?_?\d*($|\.)|(^|[._])({_OUTCOME})s?($|[._])|^({_RECORDED})($|\.)|^\$"
+)
+_SHARE = re.compile(r"0?[.,]\d+")
+
+
+def read_traits(contract: Contract, sources: Sequence[RowSource], ids: Ids) -> dict[str, Category]:
+    """The traits of the cases with these ids. `sources` are those that the contract opened."""
+    private, traits = set(_state_paths(contract)), dict[str, Category]()
+    for source, layout in zip(sources, _layouts(contract), strict=True):
+        mapped = layout.preset | layout.mapped
+        taken = {path for field, path in mapped.items() if field not in _DESCRIPTIVE}
+        names = _likely_traits(source, layout, private | taken, len(ids))
+        for name, column in _read(source, layout, names, ids):
+            traits[name] = either(traits[name], column) if name in traits else column
+    return traits
+
+
+def as_traits(columns: dict[str, Category]) -> dict[str, Category]:
+    """The columns that are traits, with spellings merged and only the values that they have."""
+    traits = {}
+    for name, column in sorted(columns.items(), key=lambda item: _precedence(item[0])):
+        present = [value for value in column.present() if not is_absent(value)]
+        if 0 < len(present) <= MOST_VALUES and _are_names(present):
+            places = {value: place for place, value in enumerate(present)}
+            codes = [places.get(value, MISSING) for value in column.names]
+            merged = Category(np.arange(len(present)), present).merged(loosely)
+            lookup = [MISSING if code == MISSING else merged.codes[code] for code in codes]
+            traits[name] = Category(column.translate(lookup), merged.names)
+    return dict(list(traits.items())[:_MOST_FIELDS])
+
+
+def _precedence(name: str) -> tuple[bool, str]:
+    return not name.startswith("meta."), name
+
+
+def _layouts(contract: Contract) -> Iterator[Layout]:
+    decision = contract.decision if contract.decision and contract.decision.rule else None
+    for asked in decision.uses.values() if decision else [contract]:
+        yield run_layout(asked.run, asked.question)
+        if asked.run.labels:
+            yield labels_layout(asked.run, asked.question)
+    if decision and decision.labels:
+        yield labels_layout(RunSource(path="", labels=decision.labels), contract.question)
+
+
+def _state_paths(contract: Contract) -> Iterator[str]:
+    for asked in (contract, *(contract.decision.uses.values() if contract.decision else ())):
+        for paths in (asked.dataset.state, asked.dataset.fields.state) if asked.dataset else ():
+            for path in [paths] if isinstance(paths, str) else paths or ():
+                yield from (path, f"meta.{path}")
+
+
+def _likely_traits(source: RowSource, layout: Layout, taken: set[str], rows: int) -> list[str]:
+    seen, names = glimpse(source, layout.paths("id"), rows), []
+    parents = tuple(f"{fold(path)}." for path in taken)
+    for name in sorted(seen.names(), key=_precedence):
+        words = fold(re.sub(r"[ -]|(?<=[a-z])(?=[A-Z])", "_", name))
+        if _NO_TRAIT.search(words) or f"{fold(name)}.".startswith(parents) or name.count(".") > 4:
+            continue
+        with suppress(RowError):
+            values = seen.first(spellings(name)) or []
+            if not {dict, list} & set(map(type, values)):
+                texts = set(filter(None, map(as_text, set(values))))
+                # The judged cases may have fewer values than the whole source.
+                if 0 < len(texts) <= 2 * MOST_VALUES and _are_names(list(texts)):
+                    names.append(name)
+    return names[: 2 * _MOST_FIELDS]
+
+
+def _are_names(values: Sequence[str]) -> bool:
+    """Whether these name kinds of things, and are not free text, objects or scores."""
+    if any(len(value) > 48 or len(value.split()) > 5 or value[0] in "{[" for value in values):
+        return False
+    phrases = sum(
+        len(value.split()) > 2 or fold(value).endswith(("?", "!", "。")) or "@" in value
+        for value in values
+    )
+    shares = [value for value in values if value not in ("0", "1")]
+    return 2 * phrases < len(values) and not (shares and all(map(_SHARE.fullmatch, shares)))
+
+
+def _read(
+    source: RowSource, layout: Layout, names: Sequence[str], ids: Ids
+) -> Iterator[tuple[str, Category]]:
+    if not names:
+        return
+    paths, id_paths = {name: spellings(name) for name in names}, layout.paths("id")
+    builders, parts = {name: CategoryBuilder() for name in names}, []
+    for _, batch in source.batches([*id_paths, *(keys for own in paths.values() for keys in own)]):
+        parts.append(Ids.of(id_texts(batch.first(id_paths))))
+        for name, builder in list(builders.items()):
+            try:
+                builder.add(batch.first(paths[name]), len(batch))
+            except RowError:
+                del builders[name]
+    own_ids = Ids.joined(parts)
+    rows, same_ids = ids.find_in(own_ids), own_ids.repeats()
+    again = [row for same in same_ids for row in same[1:]]
+    first = [same[0] for same in same_ids for _ in same[1:]]
+    for name, builder in builders.items():
+        column = builder.build()
+        # A field that differs between the rows of one id describes a call, and not the case.
+        if np.array_equal(column.codes[again], column.codes[first]):
+            yield name, replace(column, codes=np.append(column.codes, np.int32(MISSING))[rows])

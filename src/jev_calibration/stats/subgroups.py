@@ -1,0 +1,204 @@
+"""Finds subgroups that are wrong more often than the other cases with the same scores.
+
+Cases are compared within strata of their score. Each field, and each pair of fields, gets an equal
+part of the risk of a false find, and shares it among its subgroups by their size (a weighted
+Bonferroni correction). After a find its cases are set aside, so that one cause is reported once.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import Flags, Floats, Ints
+
+MOST_SEARCHED = 50_000
+"""Of more cases, an even sample is searched. Sizes and gaps are still those of all the cases."""
+
+_FIRST_RISK = 0.045
+# Finds are listed by their gap, so a false later one could be listed before the true one.
+_LATER_RISK = 0.005
+_MOST_FINDS = 5
+_MOST_STRATA = 200
+_SHORTLIST = 20
+_LEAST_CASES = 10
+_LEAST_GAP = 0.01
+_VARIANCE_FLOOR = 0.1
+
+
+class Subgroup(Struct, frozen=True):
+    where: dict[int, int]
+    """The value of each of one or two fields."""
+    cases: int
+    gap: float
+    """Its share of right answers, less that of the rest at the same scores."""
+
+
+class Cases(Struct, frozen=True):
+    fields: Ints
+    """A row for each field, of codes from 0."""
+    stratum: Ints
+    wrong: Flags
+    weight: Floats | None = None
+    group: Ints | None = None
+
+    def __len__(self) -> int:
+        return len(self.wrong)
+
+    def __getitem__(self, kept: Ints | Flags) -> "Cases":
+        weight = None if self.weight is None else self.weight[kept]
+        group = None if self.group is None else self.group[kept]
+        return Cases(self.fields[:, kept], self.stratum[kept], self.wrong[kept], weight, group)
+
+    def within(self, where: dict[int, int]) -> Flags:
+        inside: Flags = np.all([self.fields[field] == code for field, code in where.items()], 0)
+        return inside
+
+    def cells(self, fields: Sequence[int]) -> tuple[Ints, tuple[int, ...]]:
+        """Each case's place in the table of these fields, and that table's shape."""
+        codes = self.fields[list(fields)]
+        shape = tuple(int(most) + 1 for most in codes.max(axis=1))
+        return np.ravel_multi_index(tuple(codes), shape), shape
+
+
+def strata_of(score: Ints, asserted: Flags) -> Ints:
+    """Strata of about equal size, which keep tied scores together and a yes apart from a no."""
+    count = min(math.isqrt(len(score) // 4) + 1, _MOST_STRATA)
+    edges = np.unique(np.sort(score)[np.arange(count) * len(score) // count])
+    return (np.searchsorted(edges, score, "right") * 2 + asserted).astype(np.int16)
+
+
+def weak_subgroups(cases: Cases) -> list[Subgroup]:
+    """The worst first. If no subgroup does worse, one is found at most 5% of the time."""
+    keys = (cases.weight, cases.group, *cases.fields, cases.stratum, cases.wrong)
+    order = np.lexsort([key for key in keys if key is not None])
+    searched = cases[order[:: len(cases) // MOST_SEARCHED + 1]]
+    if cases.weight is not None:
+        # Sums of floats depend on their order.
+        cases = cases[order]
+    found: list[Subgroup] = []
+    while len(found) < _MOST_FINDS and len(searched) >= 2 * _LEAST_CASES:
+        where = _Search(searched).weakest(_LATER_RISK if found else _FIRST_RISK)
+        if where is None:
+            break
+        inside = cases.within(where)
+        found.append(Subgroup(where, int(np.count_nonzero(inside)), _gap(cases, inside)))
+        searched = searched[~searched.within(where)]
+    return sorted((find for find in found if find.gap <= -_LEAST_GAP), key=lambda find: find.gap)
+
+
+def _gap(cases: Cases, inside: Flags) -> float:
+    """The Mantel-Haenszel difference, which counts a stratum as far as it has both sides."""
+    key = cases.stratum.astype(np.intp) * 4 + inside * np.int8(2) + cases.wrong
+    table = np.bincount(key, cases.weight, (int(key.max()) // 4 + 1) * 4).reshape(-1, 2, 2)
+    table = table[table.any(axis=(1, 2))].astype(float)
+    (rest, own), (rest_right, own_right) = table.sum(axis=2).T, table[:, :, 0].T
+    total = rest + own
+    return float(((own_right * rest - rest_right * own) / total).sum() / (own * rest / total).sum())
+
+
+class _Search:
+    def __init__(self, cases: Cases) -> None:
+        self.cases, stratum = cases, cases.stratum
+        self.weight: Floats = np.ones(len(cases))
+        if cases.weight is not None:
+            # Weights that follow only the score cancel out, and so cost no power.
+            self.weight = cases.weight / _means(stratum, cases.weight)
+        error = _means(stratum, cases.wrong * self.weight)
+        # A wrong answer tells more where wrong answers are rare.
+        self.residual = (cases.wrong - error) / (error * (1 - error) + _VARIANCE_FLOOR)
+        # Labels may have been picked for being wrong, so light and heavy cases are kept apart.
+        heaviness = np.log2(self.weight.clip(2**-15, 2**15)).round().astype(np.intp) + 16
+        alike, size = stratum.astype(np.intp) * 32 + heaviness, np.bincount(stratum)[stratum]
+        self.spread = np.sqrt(_means(alike, self.residual**2) * size / (size - 1).clip(min=1))
+        self.skew = np.cbrt(_means(alike, self.residual**3))
+        self.group = None if cases.group is None else _renumbered(cases.group)
+
+    def weakest(self, risk: float) -> dict[int, int] | None:
+        varied = np.flatnonzero(np.ptp(self.cases.fields, axis=1)).tolist()
+        tables = [*combinations(varied, 1), *combinations(varied, 2)]
+        screened = [candidate for fields in tables for candidate in self._screen(fields)]
+        best, strongest = None, 0.0
+        for _, share, where in sorted(screened, key=lambda candidate: candidate[0])[:_SHORTLIST]:
+            z, needed = self._z(where), -NormalDist().inv_cdf(risk * share / len(tables))
+            # Rounded, so that of two names for the same cases the shorter is kept.
+            strength = round(z**2 - needed**2, 6) - 1e-7 * len(where)
+            if z > needed and strength > strongest:
+                best, strongest = where, strength
+        return best
+
+    def _screen(self, fields: Sequence[int]) -> Iterator[tuple[float, float, dict[int, int]]]:
+        """A rough rank for each subgroup that may be weak, with its share of the cases."""
+        cell, shape = self.cases.cells(fields)
+        size = np.bincount(cell)
+        excess = np.bincount(cell, self.weight * self.residual)
+        variance = np.bincount(cell, (self.weight * self.spread) ** 2)
+        variance *= 1 - variance / max(variance.sum(), 1e-9)
+        enough = (size >= _LEAST_CASES) & (size <= len(cell) - _LEAST_CASES) & (variance > 1e-9)
+        for place in np.flatnonzero(enough & (excess > 2 * np.sqrt(abs(variance)))).tolist():
+            share, codes = size[place] / len(cell), map(int, np.unravel_index(place, shape))
+            rank = -(excess[place] ** 2) / variance[place] - 2 * math.log(share)
+            yield rank, share, dict(zip(fields, codes, strict=True))
+
+    def _z(self, where: dict[int, int]) -> float:
+        inside = self.cases.within(where)
+        contrast = self.weight * (inside - _means(self.cases.stratum, self.weight * inside))
+        spread, skew = contrast * self.spread, contrast * self.skew
+        variance, third = spread**2, skew * skew * skew
+        if self.group is not None:
+            # A group may err together only where its cases are alike, as repeats of a case do.
+            cell, shape = self.cases.cells(list(where))
+            part = _renumbered(self.group * math.prod(shape) + cell)
+            for inner, outer in ((np.arange(len(part)), part), (part, self.group)):
+                together = self._correlation(inner, outer)
+                variance += together * _products(spread, inner, outer)
+                third += together * skew * (_sums(outer, skew) ** 2 - _sums(inner, skew) ** 2)
+        return normal_score((contrast * self.residual).sum(), variance.sum(), third.sum())
+
+    def _correlation(self, inner: Ints, outer: Ints) -> Floats:
+        """How far cases err together that share `outer` and not `inner`, by their group's size."""
+        size = np.log2(np.bincount(outer)).astype(np.intp)[outer]
+        seen, most = (
+            _sums(size, _products(values, inner, outer)) for values in (self.residual, self.spread)
+        )
+        correlation: Floats = (seen / most.clip(min=1e-9)).clip(0, 1)
+        return correlation
+
+
+def _products(values: Floats, inner: Ints, outer: Ints) -> Floats:
+    """Each value times the sum of those that share its `outer` and not its `inner`."""
+    return values * (_sums(outer, values) - _sums(inner, values))
+
+
+def normal_score(excess: float, variance: float, third: float) -> float:
+    """The z with the same tail as a sum of mean 0 that has this variance and third moment.
+
+    It is Barndorff-Nielsen's r* for a Poisson count that is scaled and shifted to those moments.
+    """
+    if excess <= 0 or variance < 1e-9:
+        return 0.0
+    z, rise = excess / math.sqrt(variance), excess * third / variance**2
+    if rise < 1e-4:
+        return z
+    growth = math.log1p(rise)
+    root = z / rise * math.sqrt(2 * ((1 + rise) * growth - rise))
+    wald = z / rise * growth * math.sqrt(1 + rise)
+    return root + math.log(wald / root) / root
+
+
+def _sums(kind: Ints, values: Any) -> Floats:
+    """For each case, the sum over the cases of its kind."""
+    return np.bincount(kind, values)[kind].astype(float, copy=False)
+
+
+def _means(kind: Ints, values: Any) -> Floats:
+    means: Floats = np.bincount(kind, values) / np.bincount(kind).clip(min=1)
+    return means[kind]
+
+
+def _renumbered(codes: Ints) -> Ints:
+    return np.unique(codes, return_inverse=True)[1]
