@@ -8,6 +8,8 @@ from support import judge, numbered, write_contract, write_rows
 
 from jev_calibration import evaluate
 
+pytestmark = pytest.mark.usefixtures("folder")
+
 LABELS = ["billing", "returns", "shipping"]
 RED = {"accuracy": {"min": 0.99}}
 PAIR = {"meta.language": "de", "answer": "billing"}

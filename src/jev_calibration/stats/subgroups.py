@@ -8,13 +8,13 @@ Bonferroni correction). After a find its cases are set aside, so that one cause 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
 from jev_calibration.arrays import Flags, Floats, Ints
+from jev_calibration.stats.beta import z_score
 
 MOST_SEARCHED = 50_000
 """Of more cases, an even sample is searched. Sizes and gaps are still those of all the cases."""
@@ -124,7 +124,7 @@ class _Search:
         screened = [candidate for fields in tables for candidate in self._screen(fields)]
         best, strongest = None, 0.0
         for _, share, where in sorted(screened, key=lambda candidate: candidate[0])[:_SHORTLIST]:
-            z, needed = self._z(where), -NormalDist().inv_cdf(risk * share / len(tables))
+            z, needed = self._z(where), z_score(risk * share / len(tables))
             # Rounded, so that of two names for the same cases the shorter is kept.
             strength = round(z**2 - needed**2, 6) - 1e-7 * len(where)
             if z > needed and strength > strongest:
