@@ -37,7 +37,6 @@ OPAQUE = {"probabilities", "legend", "criteria", "state"}
 
 # A path then has a few readings, not one for every subset of its dots.
 _MOST_DOTTED_KEYS = 2
-_PLAIN_NUMBER = re.compile(rb"\s*([0-9.eE+-]+)")
 
 
 class RowError(Exception):
@@ -71,11 +70,8 @@ class Batch:
         """Each row's value at the first of these paths where it has one."""
         return coalesce(map(self.column, paths))
 
-    def distribution(self, keys: Keys, *, sparingly: bool = False) -> Column | None:
-        """A column of probabilities, which a table may spread over a column for each option.
-
-        `sparingly` says that only one of each row's will be looked at.
-        """
+    def distribution(self, keys: Keys) -> Column | None:
+        """A column of objects, which a table may spread over a column for each key."""
         if (own := self.column(keys)) or not (spread := self.spread(keys)):
             return own
         rows = [
@@ -180,29 +176,6 @@ class Rows(Batch):
         getter = self._getters[keys[:-1]].get(keys[-1])
         parents = self.column(keys[:-1]) if getter else None
         return getter(parents) if getter and parents else None
-
-
-class Undecoded:
-    """A distribution still in its JSON text, with as much of a dict's interface as is needed."""
-
-    __slots__ = ("_text",)
-
-    def __init__(self, text: bytes) -> None:
-        self._text = text
-
-    @classmethod
-    def of(cls, text: bytes) -> Any:
-        return cls(text) if text.startswith(b"{") else parse_json(text)
-
-    def get(self, label: object) -> Any:
-        """None if in any doubt, after which the caller looks through `items`."""
-        key = msgspec.json.encode(label) + b":"
-        start = self._text.rfind(key)
-        found = _PLAIN_NUMBER.match(self._text, start + len(key)) if start >= 0 else None
-        return float(found[1]) if found and isinstance(label, str) else None
-
-    def items(self) -> Any:
-        return parse_json(self._text).items()
 
 
 def _listed(shares: dict[str, float]) -> dict[str, float]:

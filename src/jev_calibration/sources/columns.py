@@ -17,6 +17,7 @@ from msgspec import Struct
 from jev_calibration.arrays import ONE, Flags, Floats, Ints
 from jev_calibration.errors import quoted
 from jev_calibration.sources.batch import Column, RowError
+from jev_calibration.sources.growing import GrowingArray
 from jev_calibration.sources.times import WindowText, whole_days
 from jev_calibration.text import as_text, fold, is_absent, is_blank
 
@@ -74,19 +75,19 @@ class CategoryBuilder:
         self._codes: dict[str, int] = {}
         self._known: dict[str | None, int] = {}
         """The code of each text, as it was written."""
-        self._parts: list[Ints] = []
+        self._column = GrowingArray(np.int32)
         self.names: list[str] = []
 
     def encode(self, values: Column | None, rows: int) -> Ints:
         if values is None:
-            return np.broadcast_to(np.int32(MISSING), rows)
+            return constant(MISSING, rows)
         if isinstance(self._spell, WindowText):
             values = whole_days(values)
         # Counting is quicker than hashing, and a model or a split is mostly one value.
         first = values[0]
         likely = type(first) is str and first == values[-1] == values[rows // 2]
         if likely and values.count(first) == rows:
-            return np.broadcast_to(self._learn([first])[0], rows)
+            return constant(self._learn([first])[0], rows)
         try:
             codes = itemgetter(*values, first)(self._known)
         except (KeyError, TypeError):
@@ -107,15 +108,11 @@ class CategoryBuilder:
         return np.fromiter(map(table.__getitem__, values), np.int32, len(values))
 
     def add(self, values: Column | None, rows: int) -> Ints:
-        self._parts.append(self.encode(values, rows))
-        return self._parts[-1]
+        self._column.add(codes := self.encode(values, rows))
+        return codes
 
     def build(self) -> Category:
-        parts, self._parts = self._parts, []
-        only = len(self.names) - 1
-        if only <= 0 and all(part.min() == only for part in parts):
-            return Category(np.broadcast_to(np.int32(only), sum(map(len, parts))), self.names)
-        return Category(joined(parts, np.int32), self.names)
+        return Category(self._column.build(), self.names)
 
     def _code(self, value: Any) -> int:
         name = self._spell(value)
@@ -135,6 +132,11 @@ class CategoryBuilder:
         raise AssertionError
 
 
+def constant(code: int, rows: int) -> Ints:
+    """What `np.broadcast_to` gives, in a fifth of the time."""
+    return np.ndarray(rows, np.int32, struct.pack("i", code), strides=0)
+
+
 def joined(parts: list[Any], dtype: Any) -> Any:
     """Concatenate arrays, and let go of them."""
     whole = np.concatenate(parts, dtype=dtype) if parts else np.empty(0, dtype)
@@ -148,7 +150,7 @@ def scores(values: Column | None, name: str, excused: Flags, scale: float = 1) -
     Anything else is a fault, except in an excused row.
     """
     if values is None:
-        return np.broadcast_to(np.int32(MISSING), len(excused))
+        return constant(MISSING, len(excused))
     scaled: Floats = np.rint((numbers(values) / scale).clip(-1, 2) * ONE)
     odd = np.flatnonzero(~((scaled >= 0) & (scaled <= ONE)))
     for row in odd[~excused[odd]].tolist():
