@@ -1,8 +1,8 @@
 """Takes Jev's answers out of a batch, wherever each row keeps them."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from enum import IntEnum
+from functools import cached_property
 from math import floor, isfinite
 from typing import Any
 
@@ -18,17 +18,21 @@ from jev_calibration.sources.batch import LONE, Batch, Column, Keys, coalesce, m
 from jev_calibration.sources.columns import (
     Category,
     CategoryBuilder,
-    joined,
     label_text,
     numbers,
     scores,
 )
 from jev_calibration.sources.distributions import read_distributions, tabulate
+from jev_calibration.sources.growing import GrowingArray
 from jev_calibration.text import as_text, fold
 
 # Rounding lets a choice trail the likeliest option by a hundredth, and a framework may select
 # another on purpose. Neither explains trailing it while claiming far more confidence.
 _TRAILING, _OVERCLAIMED = ONE // 20, ONE // 4
+
+_COLUMNS: dict[str, Any] = {"flaw": np.int8, "given": bool, "mean": float} | dict.fromkeys(
+    ("label", "confidence", "probability", "margin", "row", "option", "share"), np.int32
+)
 
 
 class Flaw(IntEnum):
@@ -77,8 +81,11 @@ class AnswerReader:
         self._gateway = layout.gateway_confidence()
         self._types, self._offered = CategoryBuilder(), CategoryBuilder(str)
         self._labels = CategoryBuilder(level_text if self._ordered else label_text)
-        self._columns: dict[str, list[Any]] = defaultdict(list)
+        self._columns = {name: GrowingArray(kind) for name, kind in _COLUMNS.items()}
         self._legends: list[list[str]] = []
+        self._listed_keys: set[str] = set()
+        self._listing: object = None
+        self._keys: dict[int, int] = {}
         self._inferred = False
         self._rows = 0
 
@@ -121,27 +128,27 @@ class AnswerReader:
             "flaw": flaws,
         }
         for name, column in (found | self._details(table, parts, rows)).items():
-            self._columns[name].append(column)
+            self._columns[name].add(np.asarray(column))
         self._rows += rows
 
     def build(self) -> Answers:
-        def column(name: str, kind: Any = np.int32) -> Any:
-            return joined(self._columns[name], kind)
+        def column(name: str) -> Any:
+            return self._columns[name].build()
 
         shares = None
         if self._detail.shares:
-            shares = Shares(column("row"), column("option"), column("share"), column("given", bool))
+            shares = Shares(column("row"), column("option"), column("share"), column("given"))
         return Answers(
             type=self._types.build(),
-            label=Category(column("label"), self._labels.names),
+            label=Category.compact(column("label"), self._labels.names),
             confidence=column("confidence"),
             probability=column("probability"),
-            flaw=column("flaw", np.int8),
+            flaw=column("flaw"),
             legends=self._legends,
             offered=self._offered.names,
             inferred=self._inferred,
             margin=column("margin") if self._detail.margin else None,
-            mean=column("mean", float) if shares and self._ordered else None,
+            mean=column("mean") if shares and self._ordered else None,
             shares=shares,
         )
 
@@ -172,7 +179,7 @@ class AnswerReader:
         return parts, Table(spread, self._detail.scale, excused) if spread else None
 
     def _found(self, batch: Batch, place: dict[str, Keys]) -> dict[str, Keys]:
-        found = {part: keys for part, keys in place.items() if _fetch(batch, part, keys)}
+        found = {part: keys for part, keys in place.items() if _holds(batch, part, keys)}
         for part, keys in found.items():
             self._saw(part, keys)
         return found
@@ -188,13 +195,10 @@ class AnswerReader:
     ) -> tuple[Ints, Ints]:
         """Each row's label, which is the likeliest if it recorded none, and its probability."""
         spelt = self._spelt(table.names)
-        listed = self._spelt(table.listed())
-        self._offered.encode(listed or None, len(listed))
-        key = np.full(len(self._labels.names) + 1, MISSING, np.int32)
-        find = self._key_finder(table.names, spelt)
-        for code in np.flatnonzero(np.bincount(label + 1)[1:]).tolist():
-            key[code] = find(self._labels.names[code])
-        key = key[label]
+        if not self._listed_keys.issuperset(table.names):
+            self._listed_keys.update(listed := table.listed())
+            self._offered.encode(self._spelt(listed) or None, len(listed))
+        key = self._key_of(label, table.names)
         if (unanswered := (label == MISSING) & table.given).any():
             likeliest = table.likeliest(self._ranks(table.names) if self._ordered else None)
             key = np.where(unanswered, likeliest, key)
@@ -217,6 +221,18 @@ class AnswerReader:
         # Where a person replaced the answer, the likeliest option is the one that Jev gave.
         return label, np.where(excused, top, selected)
 
+    def _key_of(self, label: Ints, keys: list[str]) -> Ints:
+        """The index of each label's key. Batch after batch mostly lists the same keys."""
+        if (listing := (keys, len(self._legends))) != self._listing:
+            self._listing, self._keys = listing, {MISSING: MISSING}
+        codes = (np.flatnonzero(np.bincount(label + 1)) - 1).tolist()
+        if new := [code for code in codes if code not in self._keys]:
+            find = self._key_finder(keys, self._spelt(keys))
+            self._keys |= {code: find(self._labels.names[code]) for code in new}
+        key = np.empty(len(self._labels.names) + 1, np.int32)
+        key[codes] = [self._keys[code] for code in codes]
+        return key[label]
+
     @property
     def _levels(self) -> list[list[str]]:
         """Each known list of the levels' texts, folded."""
@@ -232,13 +248,14 @@ class AnswerReader:
         """A distribution's keys as labels. A key that is a number is a position among options."""
         if self._ordered:
             return [INDEX + key if key.isdecimal() else key for key in keys]
+        return list(map(self._positions.get, keys, keys))
+
+    @cached_property
+    def _positions(self) -> dict[str, str]:
         options = self._question.options or []
-        positions = (
-            {}
-            if any(map(str.isdecimal, options))
-            else dict(zip(map(str, range(len(options))), options, strict=True))
-        )
-        return [positions.get(key, key) for key in keys]
+        if any(map(str.isdecimal, options)):
+            return {}
+        return {str(position): option for position, option in enumerate(options)}
 
     def _key_finder(self, keys: list[str], spelt: list[str]) -> Callable[[str], int]:
         """From a recorded label to the index of its key."""
@@ -316,6 +333,10 @@ def by_question(values: Column, name: str | None) -> Column:
     inner = members([value if type(value) is dict else None for value in values], name or LONE)
     pairs = zip(values, inner or [], strict=True)
     return [picked if type(value) is dict else value for value, picked in pairs]
+
+
+def _holds(batch: Batch, part: str, keys: Keys) -> bool:
+    return batch.has_distribution(keys) if part == "probabilities" else bool(batch.column(keys))
 
 
 def _fetch(batch: Batch, part: str, keys: Keys) -> Column:

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jev_calibration.arrays import MISSING, Flags, Floats, Ints
 from jev_calibration.contract.scalars import Window
@@ -20,12 +21,13 @@ from jev_calibration.sources.batch import LONE, Batch, Column, Keys, RowError, s
 from jev_calibration.sources.columns import (
     Category,
     CategoryBuilder,
+    constant,
     flag_text,
-    joined,
     numbers,
     window_text,
 )
-from jev_calibration.sources.ids import Ids, id_texts
+from jev_calibration.sources.growing import GrowingArray
+from jev_calibration.sources.ids import Ids, IdsBuilder, id_texts
 from jev_calibration.sources.source import RowSource
 from jev_calibration.text import as_text, is_blank
 
@@ -104,9 +106,21 @@ class Extract(Struct, frozen=True):
         problem = f"case {quoted(self.ids.text(row))}: {problem}"
         return RunError(problem, self.origin.file.name(row), int(self.origin.line[row]))
 
+    def sharing_ids(self, ids: Ids, found: Ints) -> "Extract":
+        """Let go of these ids if `ids` has them all. `found` is the row here of each of those."""
+        rows = np.full(len(self) + 1, MISSING, np.int32)
+        rows[found] = np.arange(len(found), dtype=np.int32)
+        return self if MISSING in rows[:-1] else replace(self, ids=ids[rows[:-1]])
+
     def refuse_repeats(self) -> None:
         for first, second, *_ in self.ids.repeats()[:1]:
             raise self.error(second, f"this id is already at {self.origin.of(first)}. Keep one.")
+
+
+# Contracts that read the same fields of the same files share one reading. A smaller file could be
+# read and written again within one tick of its timestamp, and a larger one would hold much memory.
+_WORTH_KEEPING = range(25_000, 2_000_000)
+_recent: deque[tuple[str, Extract, int]] = deque(maxlen=4)
 
 
 def extract(
@@ -118,10 +132,19 @@ def extract(
     known: Sequence[str] = (),
 ) -> Extract:
     """Answers are read only if `answers` says how. Else `known` has the labels that they use."""
+    identity = source.identity()
+    key = identity and repr((identity, layout, fields, numeric, answers, known))
+    for earlier, extracted, dropped in _recent:
+        if earlier == key:
+            source.dropped = dropped
+            return extracted
     extractor = _Extractor(source, layout, fields, numeric, answers, known)
     for file, batch in source.batches(extractor.wanted):
         extractor.add(file, batch)
-    return extractor.build()
+    extracted = extractor.build()
+    if key and len(extracted) in _WORTH_KEEPING:
+        _recent.append((key, extracted, source.dropped))
+    return extracted
 
 
 class _Extractor:
@@ -134,12 +157,19 @@ class _Extractor:
         detail: Detail | None,
         known: Sequence[str],
     ) -> None:
-        self.source, self.layout, self.known = source, layout, known
-        self.found: dict[str, dict[Keys, None]] = defaultdict(dict)
-        self.answers = AnswerReader(layout, detail, self._saw) if detail else None
-        self.gold = GoldSpeller(layout.question, self._known_labels)
+        self.source, self.layout = source, layout
+        self.found: dict[str, set[Keys]] = defaultdict(set)
+        # These callbacks do not hold `self`: a cycle would keep its columns in memory long after.
+        found = self.found
+        self.answers = answers = detail and AnswerReader(
+            layout, detail, lambda name, keys: found[name].add(keys)
+        )
+        self.known_labels: Callable[[], Sequence[str]] = lambda: (
+            answers.known_labels if answers else known
+        )
+        self.gold = GoldSpeller(layout.question, self.known_labels)
         self.builders = {field: CategoryBuilder(self._speller(field)) for field in fields}
-        self.numbers: dict[str, list[Floats]] = {name: [] for name in numeric}
+        self.numbers = {name: GrowingArray(float) for name in numeric}
         names = ["id", *(field.path for field in fields), *numeric]
         names += ["pair_by"] * (detail is not None and layout.maps("pair_by"))
         # A slice by `score` or `level` is by the row's own column of that name.
@@ -149,10 +179,8 @@ class _Extractor:
         self.wanted = [keys for paths in self.paths.values() for keys in paths]
         self.wanted += self.answers.wanted() if self.answers else []
         self.unseen = dict(layout.mapped)
-        self.ids: list[Ids] = []
-        self.pair_keys: list[Ids] = []
-        self.files: list[Ints] = []
-        self.lines: list[Ints] = []
+        self.ids, self.pair_keys = IdsBuilder(), IdsBuilder()
+        self.files, self.lines = GrowingArray(np.int32), GrowingArray(np.int32)
 
     def add(self, file: int, batch: Batch) -> None:
         ids = None
@@ -169,9 +197,9 @@ class _Extractor:
         except RecursionError:
             problem = "a row from here on is nested too deeply to read. Flatten it."
             raise RunError(problem, self.source.files[file].name, int(batch.lines[0])) from None
-        self.ids.append(Ids.of(ids))
-        self.files.append(np.broadcast_to(np.int32(file), len(batch)))
-        self.lines.append(batch.lines.astype(np.int32))
+        self.ids.add(ids)
+        self.files.add(constant(file, len(batch)))
+        self.lines.add(batch.lines)
 
     def _add_fields(self, batch: Batch, ids: list[str]) -> None:
         excused = np.zeros(len(batch), bool)
@@ -188,11 +216,11 @@ class _Extractor:
         for field in gold:
             values = self._values(batch, field.path)
             self.builders[field].add(values and self.gold.own(values), len(batch))
-        for name, parts in self.numbers.items():
-            parts.append(_amounts(self._values(batch, name), name, excused))
+        for name, column in self.numbers.items():
+            column.add(_amounts(self._values(batch, name), name, excused))
         if "pair_by" in self.paths:
             states = self._values(batch, "pair_by") or [None] * len(batch)
-            self.pair_keys.append(Ids.of(list(map(_digest, states, ids))))
+            self.pair_keys.add(list(map(_digest, states, ids)))
         self.unseen = {
             name: path for name, path in self.unseen.items() if not self._shows(batch, name, path)
         }
@@ -200,16 +228,10 @@ class _Extractor:
     def _values(self, batch: Batch, name: str, whole: bool = False) -> Column | None:
         for keys in self.paths[name]:
             if values := batch.distribution(keys) if whole else batch.column(keys):
-                self._saw(name, keys)
+                self.found[name].add(keys)
                 if whole:
                     return [value and _ENCODER.encode(value).decode() for value in unpacked(values)]
         return batch.first(self.paths[name])
-
-    def _saw(self, name: str, keys: Keys) -> None:
-        self.found[name][keys] = None
-
-    def _known_labels(self) -> Sequence[str]:
-        return self.answers.known_labels if self.answers else self.known
 
     def _shows(self, batch: Batch, name: str, path: str) -> bool:
         """Listing a batch's fields is slow, so only the first is asked about those left null."""
@@ -224,20 +246,20 @@ class _Extractor:
             if not (all_failed and name in ANSWER_PARTS):
                 advice = f"{name} is mapped to {quoted(path)}, which no row has."
                 self.source.require([path], self.wanted, advice)
-        files = Category(joined(self.files, np.int32), [file.name for file in self.source.files])
+        files = Category(self.files.build(), [file.name for file in self.source.files])
         found = {
             name: " or ".join(sorted({".".join(keys).replace(LONE, "*") for keys in paths}))
             for name, paths in sorted(self.found.items())
         }
         return Extract(
-            Ids.joined(self.ids),
-            Origin(files, joined(self.lines, np.int32)),
+            self.ids.build(),
+            Origin(files, self.lines.build()),
             columns,
-            {name: joined(parts, float) for name, parts in self.numbers.items()},
+            {name: column.build() for name, column in self.numbers.items()},
             self.answers.build() if self.answers else None,
-            Ids.joined(self.pair_keys) if self.pair_keys else None,
+            self.pair_keys.build() if self.pair_keys else None,
             found,
-            self._known_labels(),
+            self.known_labels(),
         )
 
     def _require_id(self) -> None:

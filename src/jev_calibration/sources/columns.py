@@ -24,6 +24,7 @@ from jev_calibration.text import as_text, fold, is_absent, is_blank
 MISSING = -1
 
 _MOST_KNOWN = 10_000
+_FEW_NAMES = 64
 _Numbers = list[float | None]
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
@@ -37,6 +38,14 @@ class Category(Struct, frozen=True):
 
     codes: Ints
     names: Sequence[str]
+
+    @classmethod
+    def compact(cls, codes: Ints, names: Sequence[str]) -> "Category":
+        """With few names a code takes one byte, so widen the codes before multiplying them."""
+        if len(names) <= _FEW_NAMES and codes.strides != (0,):
+            codes = codes.astype(np.int8)
+            codes.flags.writeable = False
+        return cls(codes, names)
 
     def __getitem__(self, rows: Ints | Flags | slice) -> "Category":
         return Category(self.codes[rows], self.names)
@@ -112,7 +121,7 @@ class CategoryBuilder:
         return codes
 
     def build(self) -> Category:
-        return Category(self._column.build(), self.names)
+        return Category.compact(self._column.build(), self.names)
 
     def _code(self, value: Any) -> int:
         name = self._spell(value)
@@ -135,13 +144,6 @@ class CategoryBuilder:
 def constant(code: int, rows: int) -> Ints:
     """What `np.broadcast_to` gives, in a fifth of the time."""
     return np.ndarray(rows, np.int32, struct.pack("i", code), strides=0)
-
-
-def joined(parts: list[Any], dtype: Any) -> Any:
-    """Concatenate arrays, and let go of them."""
-    whole = np.concatenate(parts, dtype=dtype) if parts else np.empty(0, dtype)
-    parts.clear()
-    return whole
 
 
 def scores(values: Column | None, name: str, excused: Flags, scale: float = 1) -> Ints:

@@ -122,7 +122,7 @@ def _next_block(stream: BufferedReader | gzip.GzipFile, size: int) -> bytes:
 def line_blocks(file: File) -> Iterator[tuple[int, int, bytes]]:
     """Blocks of JSON Lines, each with the number of its first line and its count of lines."""
     line = 1
-    for block in byte_blocks(file, _block_size(file)):
+    for block in byte_blocks(file):
         if line == 1:
             block = block.removeprefix(codecs.BOM_UTF8)
         ends = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
@@ -132,13 +132,6 @@ def line_blocks(file: File) -> Iterator[tuple[int, int, bytes]]:
             decoded(block, file, line)
         yield line, ends + (not block.endswith(b"\n")), block
         line += ends
-
-
-def _block_size(file: File) -> int:
-    """Long rows get larger blocks, so that a batch's fixed costs are still shared by many."""
-    start = _start(file, _FIRST_BLOCK_BYTES)
-    row_bytes = len(start) // (start.count(b"\n") + 1)
-    return min(max(_BLOCK_BYTES, 512 * row_bytes), 8 * _BLOCK_BYTES)
 
 
 def text_blocks(file: File) -> Iterator[str]:

@@ -62,6 +62,17 @@ class RowSource(Struct):
         """A value that changes when one of the files does."""
         return () if self.held else tuple(file.stamp() for file in self.files)
 
+    def identity(self) -> str | None:
+        """Equal for sources that give the same rows. None where the files cannot vouch for that."""
+        stamps = self.stamps()
+        # A file system that keeps only whole seconds can hide an edit.
+        if not stamps or not all(stamp and stamp[2] % 10**9 for stamp in stamps):
+            return None
+        if any(file.suffix in self.readers for file in self.files):
+            return None
+        paths = [file.path.absolute() for file in self.files]
+        return repr((paths, self.files, stamps, self.rows, self.where))
+
     def batches(
         self, wanted: Sequence[Keys], *, whole: bool = False
     ) -> Iterator[tuple[int, Batch]]:
