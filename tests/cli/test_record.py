@@ -3,6 +3,7 @@
 import gzip
 import json
 import logging
+import re
 import threading
 import time
 from pathlib import Path
@@ -42,6 +43,10 @@ LEVELS = {
 }
 
 
+def untimed_run():
+    return re.sub(rb'"latency_ms":[\d.]+', b"", RUN.read_bytes())
+
+
 def test_only_the_state_is_sent_and_only_the_rest_is_written(jev, capsys):
     carried = {"split": "heldout", "group": "g", "time": "2026-01-31", "meta": {"language": "de"}}
     project(cases(1, note="private", **carried), dataset_version="2026-12")
@@ -53,6 +58,8 @@ def test_only_the_state_is_sent_and_only_the_rest_is_written(jev, capsys):
     (row,) = run_rows()
     assert len(row.pop("request_hash")) == 32
     versions = {"model": MODEL, "contract_version": "1", "dataset_version": "2026-12"}
+    assert row.pop("latency_ms") > 0
+    assert row.pop("usage") == {"input_tokens": 10, "output_tokens": 1}
     assert row == {"id": "c000", "expected": "a", "actual": GOOD, **versions, **carried}
     assert green()
     assert not JOURNAL.exists()
@@ -109,12 +116,12 @@ def test_a_keyed_document_with_labels_apart_becomes_a_compressed_run(jev):
 def test_the_run_is_the_same_in_any_order_of_cases_and_options(jev):
     project(cases(12))
     record()
-    first = RUN.read_bytes()
+    first = untimed_run()
     RUN.unlink()
     jev.answer = lambda call: choice_answer("ba", "a")
     project(cases(12)[::-1])
     record()
-    assert RUN.read_bytes() == first
+    assert untimed_run() == first
 
 
 def test_only_new_changed_and_failed_cases_are_paid_for_again(jev):
@@ -363,7 +370,8 @@ def test_a_run_with_rows_that_record_did_not_write_is_kept_as_a_copy(jev, change
     project(cases(2))
     record()
     first, second = run_rows()
+    untimed = untimed_run()
     before = write_rows(RUN, [first, second | change]).read_bytes()
     assert record() == 0
     [copy] = RUN.parent.glob("*.bak")
-    assert (copy.read_bytes(), run_rows()) == (before, [first, second])
+    assert (copy.read_bytes(), untimed_run()) == (before, untimed)

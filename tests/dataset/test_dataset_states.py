@@ -45,7 +45,7 @@ EVERYDAY = [
 RARER = [
     Ticket(customer_name="A"),
     {"in": [Ticket(customer_name="A")], "waited": timedelta(hours=30), "raw": b"text"},
-    MappingProxyType({date(2026, 1, 2): deque([1]), "path": Path("a"), "tags": {"x"}}),
+    MappingProxyType({date(2026, 1, 2): deque([1]), "path": Path("a"), "sizes": {1, 2}}),
 ]
 
 
@@ -98,9 +98,10 @@ def test_an_image_is_known_by_its_content(build):
         (f"See {Image(b'one')}", "names an image in text only"),
         (Image(Path("gone.png")), "cannot be read: No such file"),
         (Image("photo.png"), "has no data"),
+        ({"tags": {"x", "y"}}, "it holds a set. Use a sorted list"),
     ],
-    ids=["unplaced", "missing", "text"],
+    ids=["unplaced", "missing", "text", "set"],
 )
-def test_an_image_that_cannot_be_sent(build, state, problem):
+def test_a_state_that_cannot_be_recorded(build, state, problem):
     with pytest.raises(StateError, match=problem):
         build(state)

@@ -144,7 +144,7 @@ def with_json_decoded(batch: Batch, values: Column) -> Column:
 
 
 def _decoded(cell: Any) -> Any:
-    if cell and cell.startswith(("{", "[")):
+    if type(cell) is str and cell.startswith(("{", "[")):
         # Text such as "[URGENT] Call me" only starts like JSON.
         with suppress(ValueError, RecursionError):
             return parse_json(cell)

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from enum import Enum
@@ -31,10 +31,15 @@ Images = Mapping[str, Any]
 
 _NO_IMAGES: Images = {}
 _NOT_JSON = "cannot be sent as JSON. Keep to text, finite numbers, lists and objects."
+_UNORDERED = "cannot be sent the same way twice, since it holds a set. Use a sorted list."
 
 
 class StateError(Exception):
     """The caller adds the case, the file and the line."""
+
+
+class _Unordered(Exception):
+    """Python orders a set of texts anew in each process."""
 
 
 class StateBuilder:
@@ -51,6 +56,8 @@ class StateBuilder:
             if self._function and IMAGE_REFERENCE.search(text):
                 text, images = _with_images_named_by_content(text, state)
             sent = text.encode()
+        except _Unordered:
+            raise StateError(f"{self._subject} {_UNORDERED}") from None
         except (TypeError, ValueError, RecursionError):
             raise StateError(f"{self._subject} {_NOT_JSON}") from None
         if sent[:1] not in b'"{[' or not sent[1:-1].strip():
@@ -92,6 +99,9 @@ def _as_json(state: object) -> str:
     except TypeError:
         with needing_extra("record", "a state of this type"):
             from pydantic_core import to_json
+    sets = (part for part in _parts_of(state, {}) if isinstance(part, set | frozenset))
+    if any(not isinstance(member, int) for members in sets for member in members):
+        raise _Unordered
     written = to_json(state, fallback=_container, inf_nan_mode="strings")
     return _ENCODER.encode(json.loads(written))
 
@@ -102,8 +112,12 @@ def _everyday(value: Any) -> object:
     if isinstance(value, Enum):
         return value.value
     if dataclasses.is_dataclass(value) and not hasattr(value, "__pydantic_serializer__"):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return _fields(value)
     raise TypeError
+
+
+def _fields(instance: Any) -> dict[str, object]:
+    return {field.name: getattr(instance, field.name) for field in dataclasses.fields(instance)}
 
 
 def _container(value: object) -> object:
@@ -121,7 +135,7 @@ _ENCODER = json.JSONEncoder(
 
 def _with_images_named_by_content(text: str, state: object) -> tuple[str, Images]:
     """The SDK names an image at random, which would give a state a new hash every time."""
-    placed = {str(image): image.data for image in _images_in(state, {})}
+    placed = {str(part): part.data for part in _parts_of(state, {}) if _is_image(part)}
     images = {}
     for place, reference in enumerate(dict.fromkeys(IMAGE_REFERENCE.findall(text))):
         if reference not in placed:
@@ -143,21 +157,27 @@ def _with_images_named_by_content(text: str, state: object) -> tuple[str, Images
     return text, images
 
 
-def _images_in(value: Any, visited: dict[int, object]) -> Iterator[Any]:
+def _is_image(value: object) -> bool:
+    return any(
+        kind.__module__.startswith("typesafe_sdk.") and kind.__name__ == "Image"
+        for kind in type(value).__mro__
+    )
+
+
+def _parts_of(value: Any, visited: dict[int, object]) -> Iterator[Any]:
+    """The value and every object within it, but for texts and numbers."""
     if isinstance(value, str | bytes | int | float) or id(value) in visited:
         return
     visited[id(value)] = value
-    if type(value).__module__.startswith("typesafe_sdk") and getattr(value, "type", "") == "image":
-        yield value
-        return
-    parts: Any = ()
+    yield value
+    parts: Iterable[object] = ()
     if isinstance(value, Mapping):
         parts = value.values()
     elif isinstance(value, Sequence):
         parts = value
-    elif dataclasses.is_dataclass(value):
-        parts = [getattr(value, field.name) for field in dataclasses.fields(value)]
     elif hasattr(value, "model_dump"):
-        parts = dict(value).values()
+        parts = getattr(value, "__dict__", {}).values()
+    elif dataclasses.is_dataclass(value) and not _is_image(value):
+        parts = _fields(value).values()
     for part in parts:
-        yield from _images_in(part, visited)
+        yield from _parts_of(part, visited)

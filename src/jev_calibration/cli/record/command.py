@@ -2,26 +2,52 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from jev_calibration.api import load_contract
 from jev_calibration.cli.console import say
-from jev_calibration.cli.record.recorder import record
+from jev_calibration.cli.record.plan import Plan
+from jev_calibration.cli.record.recorder import (
+    Recording,
+    Settings,
+    preview,
+    record_together,
+    sharing_requests,
+)
 from jev_calibration.cli.record.resume import reasons
+from jev_calibration.cli.record.rows import MOST_REPEATS
+from jev_calibration.cli.record.selection import Selection
+from jev_calibration.contract.model import Contract
 from jev_calibration.errors import CalibrationError, listing
-from jev_calibration.text import counted
+from jev_calibration.history.freezing import freeze
+from jev_calibration.text import counted, log_safe
 
 # The SDK keeps this many connections, and a call that waits for one would time out.
 _MOST_CALLS = 100
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("contract", metavar="CONTRACT", type=Path)
+    parser.add_argument(
+        "contracts", metavar="CONTRACT", type=Path, nargs="*", help="default: all that are stale"
+    )
+    parser.add_argument(
+        "--repeats",
+        type=int,
+        metavar="N",
+        help="answers to keep for each case (default: as many as the run has, or 1)",
+    )
+    parser.add_argument(
+        "--dry-run", action="store_true", help="say what would be asked, and call nothing"
+    )
     parser.add_argument(
         "--concurrency", type=int, default=8, metavar="N", help="calls at a time (default: 8)"
     )
     parser.add_argument(
-        "--timeout", type=float, default=30, metavar="SECONDS", help="for a call (default: 30)"
+        "--timeout",
+        type=float,
+        default=30,
+        metavar="SECONDS",
+        help="for a whole call (default: 30)",
     )
     parser.add_argument(
         "--model",
@@ -31,30 +57,107 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> int:
+    settings = _settings(options)
+    selection = Selection(options.contracts, settings.model)
+    say(*selection.skipped)
+    if selection.refusals:
+        for refusal in selection.refusals:
+            _complain(str(refusal))
+        if selection.plans:
+            _complain("nothing was asked. Mend that, or name only the contracts to record.")
+        return 1
+    if not selection.plans:
+        say("There is nothing to record.")
+        return 0
+    if options.dry_run:
+        _say_what_would_be_asked(selection.plans, settings)
+        return 0
+    failed = False
+    try:
+        for plans in sharing_requests(selection.plans):
+            for problem in _record(plans, selection, settings):
+                failed = True
+                _complain(problem)
+    except KeyboardInterrupt:
+        print("Interrupted. The answers so far are kept: record again to go on.", file=sys.stderr)
+        raise
+    return int(failed)
+
+
+def _settings(options: Namespace) -> Settings:
     if not 1 <= options.concurrency <= _MOST_CALLS:
         raise CalibrationError(f"--concurrency must be from 1 to {_MOST_CALLS}.")
     if not 0 < options.timeout <= 3600:
         raise CalibrationError("--timeout must be over 0 and at most 3600 seconds.")
-    contract = load_contract(options.contract, strict=False)
+    if options.repeats is not None and not 1 <= options.repeats <= MOST_REPEATS:
+        raise CalibrationError(f"--repeats must be from 1 to {MOST_REPEATS}.")
+    return Settings(options.concurrency, options.timeout, options.repeats, options.model or None)
+
+
+def _say_what_would_be_asked(plans: Sequence[Plan], settings: Settings) -> None:
+    total = 0
+    for group in sharing_requests(plans):
+        recordings, requests = preview(group, settings)
+        total += len(requests)
+        for progress in recordings:
+            plan, asked = progress.plan, len(progress.pending())
+            reused = len(plan.cases) * progress.repeats - asked
+            say(
+                f"{plan.contract.file}: {_size(plan, progress.repeats)} for "
+                f"{progress.requested or 'the default model'}, {asked:,} to ask and "
+                f"{reused:,} to reuse."
+            )
+    say(f"Would make {counted(total, 'request')}. Nothing was asked or written.")
+
+
+def _record(plans: Sequence[Plan], selection: Selection, settings: Settings) -> Iterator[str]:
+    """Yields what went wrong. One run's trouble does not keep the others from being written."""
     try:
-        done = record(
-            contract, concurrency=options.concurrency, timeout=options.timeout, model=options.model
-        )
-    except KeyboardInterrupt:
-        print("Interrupted. The answers so far are kept: record again to go on.", file=sys.stderr)
-        raise
+        for outcome in record_together(plans, settings):
+            if isinstance(outcome, CalibrationError):
+                yield str(outcome)
+                continue
+            _say_what_was_recorded(outcome)
+            for contract in selection.contracts_of(outcome.plan):
+                yield from _freeze(contract)
+            if failures := outcome.failures:
+                ids = dict.fromkeys(row.id for row in failures)
+                yield (
+                    f"{counted(len(ids), 'case')} failed ({reasons(failures)}): "
+                    f"{listing(ids, 10)}. {outcome.plan.run.name} holds them as failures. Record "
+                    "again to ask only those."
+                )
+    except CalibrationError as error:
+        yield str(error)
+
+
+def _say_what_was_recorded(done: Recording) -> None:
+    plan = done.plan
+    start = f"Wrote {plan.run.name}" if done.written else f"{plan.run.name} is up to date"
     say(
-        f"Wrote {done.run}: {counted(done.cases, 'case')} for {done.model}, "
-        f"{done.asked:,} asked and {done.cases - done.asked:,} reused.",
-        f"Wrote {contract.lock.name}. Commit it with the contract and the run.",
-        *(f"  {change}" for change in done.changes),
+        f"{start}: {_size(plan, len(done.rows) // len(plan.cases))} for {done.model}, "
+        f"{done.asked:,} asked and {len(done.rows) - done.asked:,} reused."
     )
     if done.copy:
-        say(f"The old run had rows that record did not write, so it is kept as {done.copy}.")
-    if done.failures:
-        raise CalibrationError(
-            f"{counted(len(done.failures), 'case')} failed ({reasons(done.failures)}): "
-            f"{listing((row.id for row in done.failures), 10)}. The run holds them as failures. "
-            "Record again to ask only those."
-        )
-    return 0
+        say(f"The old run had rows that the new one lacks, so it is kept as {done.copy}.")
+
+
+def _freeze(contract: Contract) -> Iterator[str]:
+    lock = contract.lock
+    before = lock.path.read_bytes() if lock.path.is_file() else None
+    try:
+        changes = freeze(contract, just_recorded=True)
+    except CalibrationError as error:
+        yield str(error)
+        return
+    if lock.path.read_bytes() != before:
+        say(f"Wrote {lock.name}. Commit it with the contract and the run.")
+        say(*(f"  {change}" for change in changes))
+
+
+def _size(plan: Plan, repeats: int) -> str:
+    return counted(len(plan.cases), "case") + f" × {repeats} repeats" * (repeats > 1)
+
+
+def _complain(problem: str) -> None:
+    print(log_safe(f"jev-calibration record: {problem}"), file=sys.stderr)

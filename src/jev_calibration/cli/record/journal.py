@@ -10,10 +10,9 @@ from pathlib import Path
 from tempfile import gettempdir
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from jev_calibration.cli.record.rows import DECODER, ENCODER, Row
-from jev_calibration.errors import RunError
+from jev_calibration.errors import RunError, needing_extra
 from jev_calibration.paths import File
 
 _SECONDS_BETWEEN_SYNCS = 1.0
@@ -31,11 +30,7 @@ class Journal:
         written = data.rstrip(b"\n")
         self._size = len(data)
         self._end = len(written)
-        self.rows: list[Row] = []
-        for line in written.split(b"\n"):
-            # A kill may tear a line. Its case is asked again.
-            with suppress(ValueError, RecursionError, msgspec.DecodeError):
-                self.rows.append(DECODER.decode(line))
+        self.rows = _whole_rows(written)
 
     def reserve(self, room: int) -> None:
         """Take room before a call, so that a full disk is met before it is paid for."""
@@ -66,9 +61,10 @@ class Journal:
 
 @contextmanager
 def open_journal(run: File) -> Iterator[Journal]:
-    """The journal is hidden, so no glob takes it for a run. It is removed if it ends up empty."""
-    target = run.path.resolve()
-    path = target.with_name(f".{target.name}.journal")
+    """The journal is removed if it ends up empty."""
+    with needing_extra("record", "recording"):
+        from filelock import FileLock, Timeout
+    path = _path_beside(run)
     name = Path(run.name).with_name(path.name).as_posix()
     with ExitStack() as held:
         with _writing(name):
@@ -91,6 +87,29 @@ def open_journal(run: File) -> Iterator[Journal]:
                 stream.close()
                 if not journal.rows:
                     path.unlink()
+
+
+def peek_at_journal(run: File) -> list[Row]:
+    """Its rows, without making it or keeping a recorder out."""
+    try:
+        return _whole_rows(_path_beside(run).read_bytes().rstrip(b"\n"))
+    except OSError:
+        return []
+
+
+def _path_beside(run: File) -> Path:
+    """The journal is hidden, so that no glob takes it for a run."""
+    target = run.path.resolve()
+    return target.with_name(f".{target.name}.journal")
+
+
+def _whole_rows(data: bytes) -> list[Row]:
+    rows = []
+    for line in data.split(b"\n"):
+        # A kill may tear a line. Its case is asked again.
+        with suppress(ValueError, RecursionError, msgspec.DecodeError):
+            rows.append(DECODER.decode(line))
+    return rows
 
 
 @contextmanager

@@ -4,11 +4,14 @@ A server may echo the key or the state anywhere, so what is kept is rebuilt from
 question's own labels, and no problem quotes the response.
 """
 
+from functools import reduce
+from operator import getitem
 from typing import Any
 
-from typesafe_sdk import Answer, ChoiceAnswer, NoulAnswer, ScoreAnswer
+from typesafe_sdk import Answer, ChoiceAnswer, NoulAnswer, ScoreAnswer, SystemOneResponse
 
 from jev_calibration.contract.question import Question
+from jev_calibration.formats import IN_RESPONSES
 from jev_calibration.runs.options import UNKNOWN, Options
 
 
@@ -62,6 +65,28 @@ class AnswerChecker:
         if (place := self._options.find(label)) == UNKNOWN:
             raise MalformedError("unknown option")
         return place
+
+
+def usage_share(response: SystemOneResponse, questions: int) -> dict[str, int | float] | None:
+    """One question's even share of the tokens, and of the cost if a gateway names one."""
+    body = response.raw_http_response.json()
+    costs = (_amount_at(body, keys) for keys in IN_RESPONSES["spend"])
+    amounts = {
+        "input_tokens": _amount_at(body, ("usage", "input_tokens")),
+        "output_tokens": _amount_at(body, ("usage", "output_tokens")),
+        "cost": next((cost for cost in costs if cost is not None), None),
+    }
+    shares = {name: amount / questions for name, amount in amounts.items() if amount is not None}
+    return {name: int(part) if part.is_integer() else part for name, part in shares.items()} or None
+
+
+def _amount_at(body: Any, keys: tuple[str, ...]) -> float | None:
+    """Vercel writes its cost as text."""
+    try:
+        amount = float(reduce(getitem, keys, body))
+    except (LookupError, TypeError, ValueError, OverflowError):
+        return None
+    return amount if 0 <= amount < 1e15 else None
 
 
 def _share(value: float) -> float:

@@ -4,7 +4,7 @@ import gzip
 import hashlib
 import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -13,22 +13,37 @@ from jev_calibration.errors import RunError
 from jev_calibration.paths import File
 from jev_calibration.sources.files import line_blocks
 
+MOST_REPEATS = 100
+
+Slot = tuple[str, int]
+"""A case's id, and which of its repeats this is, from 1."""
+
 
 class Row(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
     """A case in the native shape. A row of the journal has nothing from the dataset but its id."""
 
     id: str
+    repeat: Annotated[int, msgspec.Meta(ge=1, le=MOST_REPEATS)] | None = None
     split: Any = None
     group: Any = None
     time: Any = None
     expected: Any = None
+    acceptable: Any = None
     model: str | None = None
+    requested_model: str | None = None
+    """The name that was requested, if it is not the contract's."""
     contract_version: str | None = None
     dataset_version: str | None = None
     actual: dict[str, Any] | None
     error: str | None = None
+    latency_ms: int | float | None = None
+    usage: dict[str, int | float] | None = None
     meta: Any = None
     request_hash: str
+
+    @property
+    def slot(self) -> Slot:
+        return self.id, self.repeat or 1
 
 
 ENCODER = msgspec.json.Encoder()

@@ -1,78 +1,73 @@
-"""Asks the pending cases a few at a time, and decides when to stop early."""
+"""Makes the pending requests a few at a time, and decides when to stop early."""
 
 import asyncio
 import logging
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Never
 
 from tqdm import tqdm
 
 from jev_calibration.cli.record.calls import Caller, CallResult
-from jev_calibration.cli.record.dataset import DatasetCase
 from jev_calibration.cli.record.journal import Journal
+from jev_calibration.cli.record.requests import Part, Request
 from jev_calibration.cli.record.resume import Progress, reasons
-from jev_calibration.cli.record.rows import ENCODER, Row
-from jev_calibration.contract.model import Contract
-from jev_calibration.errors import CalibrationError
+from jev_calibration.cli.record.rows import ENCODER
+from jev_calibration.cli.record.throttle import Throttle
+from jev_calibration.contract.model import is_alias
+from jev_calibration.errors import CalibrationError, listing
 
 OUTAGE = 20
-"""This many failures in a row stop the recording."""
+"""This many failed requests in a row stop the recording."""
 
 
 class Scheduler:
     def __init__(
-        self,
-        contract: Contract,
-        progress: Progress,
-        journal: Journal,
-        *,
-        concurrency: int,
-        timeout: float,
-        model: str | None,
+        self, journals: Mapping[Progress, Journal], *, concurrency: int, timeout: float
     ) -> None:
-        self._contract = contract
-        self._progress = progress
-        self._journal = journal
+        """The recordings must request one model."""
+        self._journals = journals
         self._concurrency = concurrency
-        self._caller = Caller(contract, model or contract.model, timeout, _tell)
-        self._failed_before = set(progress.failures)
+        self._throttle = Throttle(concurrency)
+        model = next(iter(journals)).requested
+        self._caller = Caller(journals, model, timeout, self._throttle, _tell)
+        self._room = {
+            progress: (concurrency + OUTAGE) * _longest_row(progress) for progress in journals
+        }
+        self._failed_before = {progress: set(progress.failures) for progress in journals}
         self._streak: list[CallResult] = []
         """The failures since the last answer. They are journalled once it is clear that they were
         no outage."""
         self._answered = False
         self._interrupted = False
-        self._newcomer: Row | None = None
+        self._from_new_model: list[Part] = []
         self._stop: CalibrationError | None = None
 
-    def ask(self, cases: Sequence[DatasetCase]) -> None:
-        """Give every case an answer or a failure in the progress, or raise with why not."""
-        bar = tqdm(total=len(cases), desc=self._contract.name, unit="case", disable=None)
+    def ask(self, requests: Sequence[Request]) -> None:
+        """Give every part an answer or a failure in its progress, or raise with why not."""
+        names = listing((progress.plan.contract.name for progress in self._journals), 3)
+        bar = tqdm(total=len(requests), desc=names, unit="request", disable=None)
         with _without_logs(), bar:
             try:
-                asyncio.run(self._ask_all(cases, bar))
+                asyncio.run(self._ask_all(requests, bar))
             finally:
-                if self._newcomer:
-                    self._journal.add([self._newcomer])
+                # Journalled last, so that the next recording takes their model for the newest.
+                self._journal(self._from_new_model)
         if self._interrupted:
             raise KeyboardInterrupt
         if self._stop:
             raise self._stop
-        down = any(
-            failure.transient and failure.row.id not in self._failed_before
-            for failure in self._streak
-        )
+        down = any(result.transient and self._is_new(result) for result in self._streak)
         if down and not self._answered:
             raise self._outage()
 
-    async def _ask_all(self, cases: Sequence[DatasetCase], bar: "tqdm[Never]") -> None:
-        queue = iter(cases)
-        room = (self._concurrency + OUTAGE) * self._longest_row(cases)
+    async def _ask_all(self, requests: Sequence[Request], bar: "tqdm[Never]") -> None:
+        queue = iter(requests)
         async with self._caller.client:
             workers = [
-                asyncio.create_task(self._work(queue, room, bar)) for _ in range(self._concurrency)
+                asyncio.create_task(self._work(queue, bar)) for _ in range(self._concurrency)
             ]
             # Where a loop cannot take signals, as on Windows, Ctrl-C drops the calls at once.
             with suppress(NotImplementedError, RuntimeError):
@@ -89,66 +84,104 @@ class Scheduler:
                 worker.cancel()
             return
         self._interrupted = True
-        self._caller.stopped.set()
+        self._throttle.stopped.set()
         _tell("Stopping once the calls under way are answered. Ctrl-C again drops them.")
 
-    async def _work(self, queue: Iterator[DatasetCase], room: int, bar: "tqdm[Never]") -> None:
+    async def _work(self, queue: Iterator[Request], bar: "tqdm[Never]") -> None:
         try:
-            for case in queue:
-                self._journal.reserve(room)
-                if (outcome := await self._caller.ask(case)) is None:
+            for request in queue:
+                await self._make(request)
+                if self._throttle.stopped.is_set():
                     return
-                if outcome.row.model:
-                    self._take_answer(outcome.row, outcome.row.model)
-                else:
-                    self._take_failure(outcome)
                 bar.update()
         except CalibrationError as error:
-            self._stop = self._stop or error
-            self._caller.stopped.set()
+            self._halt(error)
 
-    def _take_answer(self, row: Row, model: str) -> None:
-        progress = self._progress
+    def _halt(self, error: CalibrationError) -> None:
+        self._stop = self._stop or error
+        self._throttle.stopped.set()
+
+    async def _make(self, request: Request) -> None:
+        for part in request.parts.values():
+            self._journals[part.progress].reserve(self._room[part.progress])
+        if (result := await self._caller.ask(request)) is None:
+            return
+        if result.rejected and len(request.parts) > 1:
+            # Together they may be too long, and one bad question must not fail the others.
+            for alone in request.one_by_one():
+                await self._make(alone)
+        elif any(part.row.model for part in result.parts):
+            self._take_answers(result)
+        else:
+            self._take_failures(result)
+
+    def _take_answers(self, result: CallResult) -> None:
+        kept = [part for part in result.parts if self._is_of_the_runs_model(part)]
+        for part in kept:
+            part.progress.add(part.row)
+        earlier = [part for failure in self._streak for part in failure.parts]
+        self._streak, self._answered = [], True
+        self._journal([*kept, *earlier])
+
+    def _is_of_the_runs_model(self, part: Part) -> bool:
+        """If it is not, recording stops."""
+        progress, model = part.progress, part.row.model
+        if model is None:
+            return True
         if not progress.allows(model):
-            raise CalibrationError(
-                f"the server answered as {model}, but the contract pins {progress.pinned}. Record "
-                f"again once it serves that model, or pin {model} and raise `version`. If a "
-                "gateway takes another name than it gives, pass that name as --model."
-            )
+            self._halt(_not_the_pinned_model(progress, model))
+            return False
         progress.model = progress.model or model
         if model != progress.model:
-            if self._newcomer:
-                self._journal.add([self._newcomer])
-            # Journalled last, so that the next recording takes its model for the newest.
-            self._newcomer = row
-            raise CalibrationError(
-                f"the model changed from {progress.model} to {model}, and a run takes only one. "
-                f"Record again to have {model} answer every case, or pin `model`."
-            )
-        rows = [row, *(failure.row for failure in self._streak)]
-        self._streak, self._answered = [], True
-        progress.add(row)
-        self._journal.add(rows)
+            self._from_new_model.append(part)
+            problem = f"the model changed from {progress.model} to {model}, and a run takes only"
+            remedy = f"Record again to have {model} answer every case, or pin `model`."
+            self._halt(CalibrationError(f"{problem} one. {remedy}"))
+        return model == progress.model
 
-    def _take_failure(self, outcome: CallResult) -> None:
-        self._progress.add(outcome.row)
+    def _take_failures(self, result: CallResult) -> None:
+        for part in result.parts:
+            part.progress.add(part.row)
         # A case that is refused every time says nothing about the service.
-        if outcome.transient or outcome.row.id not in self._failed_before:
-            self._streak.append(outcome)
+        if result.transient or self._is_new(result):
+            self._streak.append(result)
         if len(self._streak) >= OUTAGE:
             raise self._outage()
 
+    def _is_new(self, failure: CallResult) -> bool:
+        before = self._failed_before
+        return any(part.row.slot not in before[part.progress] for part in failure.parts)
+
+    def _journal(self, parts: Iterable[Part]) -> None:
+        for part in parts:
+            self._journals[part.progress].add([part.row])
+
     def _outage(self) -> CalibrationError:
+        why = reasons(result.parts[0].row for result in self._streak)
         return CalibrationError(
-            f"every call is failing ({reasons(call.row for call in self._streak)}). Check the "
-            "service, TYPESAFE_BASE_URL, the model's name and the question, then record again."
+            f"every call is failing ({why}). Check the service, TYPESAFE_BASE_URL, the model's "
+            "name and the question, then record again."
         )
 
-    def _longest_row(self, cases: Sequence[DatasetCase]) -> int:
-        """In bytes, and generous: each option may be named twice, with a float's every digit."""
-        options = self._contract.question.options or []
-        longest_id = max(len(ENCODER.encode(case.row.id)) for case in cases)
-        return 350 + longest_id + 2 * len(ENCODER.encode(options)) + 25 * len(options)
+
+def _not_the_pinned_model(progress: Progress, model: str) -> CalibrationError:
+    if is_alias(model):
+        return CalibrationError(
+            f"--model {progress.requested} may point at any version, and the server answered as "
+            f"{model}, not as the pinned {progress.pinned}. Request the pinned version."
+        )
+    return CalibrationError(
+        f"the server answered as {model}, but the contract pins {progress.pinned}. Record "
+        f"again once it serves that model, or pin {model} and raise `version`. If a "
+        "gateway takes another name than it gives, pass that name as --model."
+    )
+
+
+def _longest_row(progress: Progress) -> int:
+    """In bytes, and generous: each option may be named twice, with a float's every digit."""
+    options = progress.plan.contract.question.described
+    names = len(ENCODER.encode([max(progress.plan.cases, key=len), progress.requested]))
+    return 450 + names + 2 * len(ENCODER.encode(options)) + 25 * len(options)
 
 
 def _tell(news: str) -> None:
