@@ -15,7 +15,7 @@ from jev_calibration.contract.load import read_contract
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.scalars import Signal
 from jev_calibration.errors import CalibrationError
-from jev_calibration.history.baseline import baseline_at, own_baseline
+from jev_calibration.history.baseline import baseline_at, check_baseline_is_apart, own_baseline
 from jev_calibration.history.drift import find_drift
 from jev_calibration.loading import Loaded, Readers, load
 from jev_calibration.metrics.metric import Metric
@@ -65,8 +65,8 @@ def evaluate(
 ) -> Result:
     """Judge a contract's run, or in its place `run`: a list of dicts, or a data frame.
 
-    `baseline` is a git ref to compare with. Raises CalibrationError if the contract or the run
-    cannot be read.
+    `baseline` is a git ref to compare with, or a folder that holds the earlier tree. Raises
+    CalibrationError if the contract or the run cannot be read.
     """
     known = registry(metrics := list(metrics))
     rows = None if run is None else RowSource.in_memory(_GIVEN_ROWS, run)
@@ -83,6 +83,8 @@ def evaluate(
             "a decision reads the runs of the contracts that it uses, so it takes no `run`.",
             contract.file,
         )
+    if not rows:
+        check_baseline_is_apart(contract)
     if isinstance(baseline, str | os.PathLike):
         from jev_calibration.history.git import Ref
 
@@ -103,24 +105,20 @@ class _Evaluation:
         self.rows, self.ref = rows, ref
 
     def result(self, prefer: Signal | None = None) -> Result:
-        contract, readers = self.contract, self.readers
-        loaded = load(contract, readers, rows=self.rows, prefer=prefer)
+        contract, readers, rows = self.contract, self.readers, self.rows
+        loaded = load(contract, readers, rows=rows, prefer=prefer)
         signal = loaded.run.provenance.signal
-        baseline, pinned, lock = own_baseline(contract, readers, signal), None, None
+        baseline, pinned, earlier = own_baseline(contract, readers, signal), None, None
         if self.ref:
-            pinned, (baseline, lock) = (
-                baseline,
-                baseline_at(self.ref, contract, self.known, readers, signal),
-            )
+            pinned, stored = baseline, None if rows else loaded.run
+            baseline, earlier = baseline_at(self.ref, contract, self.known, readers, signal, stored)
         signals = [
-            earlier.run.provenance.signal
-            for earlier in (baseline, pinned)
-            if earlier and earlier.run
+            before.run.provenance.signal for before in (baseline, pinned) if before and before.run
         ]
         if prefer is None and signal == "probability" and "confidence" in signals:
             # A baseline that recorded only confidence can be compared on nothing else.
             return self.result("confidence")
-        drift = self._drift(loaded) if self.rows else find_drift(contract, loaded.run, lock)
+        drift = self._drift(loaded) if rows else find_drift(contract, loaded.run, earlier)
         context = Context(self._with_used(drift, loaded), baseline, pinned, today=date.today())
         if contract.measures("drift"):
             context = replace(context, reference=self._reference(signal))
@@ -128,7 +126,7 @@ class _Evaluation:
         result = Result(sample, contract.gates_in_force(ref=bool(self.ref)), self.known, context)
         result.sources = loaded.sources
         result.read_again = loaded.rereader(
-            lambda extra: load(contract, readers, rows=self.rows, extra=extra, prefer=prefer)
+            lambda extra: load(contract, readers, rows=rows, extra=extra, prefer=prefer)
         )
         return result
 

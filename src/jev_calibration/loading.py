@@ -1,6 +1,7 @@
 """Opens the files that a contract names, and reads its run from them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 from msgspec import Struct
@@ -67,10 +68,21 @@ def open_sources(
     rows = replace(rows, where=run.where) if rows else open_source(run, contract.folder, readers)
     if run.preset.question_at and name:
         rows.where = {run.preset.question_at: name, **rows.where}
+    dataset = _dataset_to_cover(contract, readers)
     if not isinstance(run.labels, Labels):
-        return Sources(rows)
+        return Sources(rows, dataset=dataset)
     labels = open_source(run.labels, contract.folder, readers)
-    return Sources(rows, labels, _pack_levels(contract, run.labels))
+    return Sources(rows, labels, _pack_levels(contract, run.labels), dataset)
+
+
+def _dataset_to_cover(contract: Contract, readers: Readers) -> RowSource | None:
+    """A log is no recording of the dataset, and `superset` says that only a part was run."""
+    labels = contract.run.labels
+    if contract.dataset and not contract.monitor and not getattr(labels, "superset", False):
+        # States may be private, so a checkout can be gated without them.
+        with suppress(RunError):
+            return open_source(contract.dataset, contract.folder, readers)
+    return None
 
 
 def load_run(contract: Contract, readers: Readers = None, *, extra: Wanted | None = None) -> Run:

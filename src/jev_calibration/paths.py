@@ -1,6 +1,7 @@
 """Files and folders, with the names that messages and reports give them."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -37,7 +38,10 @@ class Folder(Struct, frozen=True):
     prefix: str = ""
 
     def name_of(self, path: Path) -> str:
-        return self.prefix + Path(os.path.relpath(path, self.root)).as_posix()
+        # On Windows, a file on another drive has no relative path.
+        with suppress(ValueError):
+            path = Path(os.path.relpath(path, self.root))
+        return self.prefix + path.as_posix()
 
     def file(self, path: str | Path) -> File:
         return File(self.path / path, self.name_of(self.path / path))

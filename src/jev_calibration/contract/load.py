@@ -131,7 +131,7 @@ class _Loader:
             labels_only_automated=all(rule.needs == "automation" for rule in labelled),
             slices=tuple(slices),
             baseline=Baseline(path=baseline) if isinstance(baseline, str) else baseline,
-            dataset=self._dataset(),
+            dataset=None if decision else self._dataset(),
             resolved=self.resolver.resolved,
             document=self.document,
         )

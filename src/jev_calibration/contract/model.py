@@ -139,10 +139,13 @@ class Contract(Struct, frozen=True, kw_only=True):
         ]
 
     @property
+    def run_owners(self) -> "list[Contract]":
+        """The contracts whose runs it reads: those that a decision uses, or else itself."""
+        return list(self.decision.uses.values() if self.decision else ()) or [self]
+
+    @property
     def has_baseline(self) -> bool:
-        """A decision has a baseline file if any of its questions has."""
-        uses = self.decision.uses.values() if self.decision else ()
-        return any(used.baseline for used in uses) if uses else self.baseline is not None
+        return any(owner.baseline for owner in self.run_owners)
 
     def measures(self, metric: str) -> bool:
         """Whether it asks for this figure in so many words."""

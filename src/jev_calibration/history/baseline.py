@@ -1,7 +1,7 @@
 """Reads the runs that a contract's run is compared with."""
 
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
@@ -11,9 +11,12 @@ from jev_calibration.contract.model import Contract
 from jev_calibration.contract.scalars import Signal
 from jev_calibration.errors import CalibrationError, RunError
 from jev_calibration.history.changes import loosened
-from jev_calibration.history.lock import Lock, read_lock
+from jev_calibration.history.earlier import Earlier, kind_of
+from jev_calibration.history.lock import lost_since
 from jev_calibration.loading import Readers, load
 from jev_calibration.metrics.comparison import BaselineRun
+from jev_calibration.runs.run import Run
+from jev_calibration.sources.files import find_files
 
 if TYPE_CHECKING:
     from jev_calibration.history.git import Ref
@@ -25,26 +28,79 @@ def baseline_at(
     rules: Mapping[str, Rule],
     readers: Readers,
     signal: Signal | None,
-) -> tuple[BaselineRun, Lock | None]:
-    """The run at a git ref, and its lock. `signal` is the one that today's run is judged on."""
+    stored: Run | None = None,
+) -> tuple[BaselineRun, Earlier | None]:
+    """The run at a git ref or in a folder. `signal` is the one that today's run is judged on.
+
+    `stored` is today's run as read from its files, which saves reading the same bytes again.
+    """
+    earlier, changes = None, []
     try:
-        with ExitStack() as copies:
-            before = copies.enter_context(ref.contract_before(contract, rules))
-            lock = read_lock(before.lock) if before else None
-            changes = loosened(before, contract) if before else []
-            if uses := contract.decision and contract.decision.uses:
-                earlier = {
-                    name: copies.enter_context(ref.contract_before(used, rules))
-                    for name, used in uses.items()
-                }
-                before = _under_todays_rule(contract, earlier, before)
-            if before is None:
-                return BaselineRun(ref.name), None
-            return replace(
-                read_baseline(ref.name, before, contract, readers, signal), loosened=changes
-            ), lock
+        if earlier := ref.earlier(contract, rules):
+            changes = _changes(earlier)
+        before = earlier.contract if earlier else None
+        owners = [earlier]
+        if uses := contract.decision and contract.decision.uses:
+            owners = [ref.earlier(used, rules) for used in uses.values()]
+            contracts = (owner.contract if owner else None for owner in owners)
+            before = _under_todays_rule(contract, dict(zip(uses, contracts, strict=True)), before)
+        if before is None:
+            return BaselineRun(ref.name, loosened=changes), earlier
+        for owner in filter(None, owners):
+            owner.fetch_run()
+            if ref.folder and stored is not None and _share_a_run(owner.contract, owner.now):
+                problem = "is today's run itself. Put a copy of the earlier run in that folder."
+                raise RunError(problem, owner.contract.folder.file(owner.contract.run.path).name)
+        if stored is not None and all(_unchanged(owner) for owner in filter(None, owners)):
+            baseline = BaselineRun(ref.name, _comparable(before, contract), stored)
+        else:
+            baseline = read_baseline(ref.name, before, contract, readers, signal)
+        return replace(baseline, loosened=changes), earlier
     except CalibrationError as error:
-        return BaselineRun(ref.name, error=str(error)), None
+        return BaselineRun(ref.name, loosened=changes, error=str(error)), earlier
+
+
+def _changes(earlier: Earlier) -> list[str]:
+    was, now = earlier.contract, earlier.now
+    changes = loosened(was, now)
+    if earlier.lock:
+        changes += lost_since(earlier.lock, now)
+    if (
+        was.baseline
+        and now.baseline
+        and earlier.tree.holds(was.folder.path / was.baseline.path)
+        and not earlier.same_files(was.baseline.path, now.baseline.path)
+    ):
+        changes.append(f"the pinned baseline {now.baseline.path} holds another run")
+    return changes
+
+
+def _unchanged(earlier: Earlier) -> bool:
+    """Whether reading the earlier run would give today's."""
+    was, now = earlier.contract, earlier.now
+    settings = ("run", "question", "outcome", "split", "automation", "sampling")
+    alike = all(getattr(was, key) == getattr(now, key) for key in settings)
+    # The order of the options counts, and dicts are equal in any order.
+    alike &= was.question.described == now.question.described
+    return alike and earlier.same_run and earlier.same_labels
+
+
+def check_baseline_is_apart(contract: Contract) -> None:
+    """A run can never be worse than itself, so such a baseline would check nothing."""
+    for owner in contract.run_owners:
+        if (before := _with_own_baseline(owner)) and _share_a_run(before, owner):
+            problem = "`baseline` names the run itself, so nothing would be compared."
+            raise owner.error(f"{problem} Name a copy of the earlier run.", "baseline")
+
+
+def _share_a_run(before: Contract, now: Contract) -> bool:
+    with suppress(RunError):
+        old, new = (
+            {file.path.resolve() for file in find_files(owner.run.path, owner.folder)}
+            for owner in (before, now)
+        )
+        return not old.isdisjoint(new)
+    return False
 
 
 def own_baseline(contract: Contract, readers: Readers, signal: Signal | None) -> BaselineRun | None:
@@ -57,9 +113,10 @@ def own_baseline(contract: Contract, readers: Readers, signal: Signal | None) ->
         )
     if before is None:
         return None
-    named = [owner for owner in uses.values() or [contract] if owner.baseline]
     source = ", ".join(
-        owner.folder.file(owner.baseline.path).name for owner in named if owner.baseline
+        owner.folder.file(owner.baseline.path).name
+        for owner in contract.run_owners
+        if owner.baseline
     )
     try:
         return read_baseline(source, before, contract, readers, signal)
@@ -85,11 +142,7 @@ def read_baseline(
 
 def _comparable(before: Contract, now: Contract) -> Contract:
     """A baseline keeps its own mapping and region. What is measured on it is as it is today."""
-    if (before.question.type, before.question.acts) != (now.question.type, now.question.acts):
-        was, kind = (
-            "decision" if contract.decision else contract.question.type
-            for contract in (before, now)
-        )
+    if (was := kind_of(before)) != (kind := kind_of(now)):
         raise CalibrationError(
             f"it is a {was} and this is a {kind}. Give the contract a new name and file."
         )
@@ -106,6 +159,7 @@ def _comparable(before: Contract, now: Contract) -> Contract:
         ),
         slices=(),
         monitor=None,
+        dataset=None,
         needs_labels=False,
     )
 
@@ -125,7 +179,7 @@ def _under_todays_rule(
     if not any(earlier.values()):
         return None
     uses = {
-        name: replace(earlier[name] or used, needs_labels=False)
+        name: replace(earlier[name] or used, needs_labels=False, dataset=None)
         for name, used in contract.decision.uses.items()
     }
     versions = [owner.dataset_version for owner in (before, *earlier.values()) if owner]

@@ -1,57 +1,62 @@
-"""What a change did to the contract itself that makes it easier to pass."""
+"""What changed in a contract since the baseline that can move a figure or ease a check."""
 
+from collections.abc import Iterator
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict
 
 from jev_calibration.contract.model import Contract, Gate
+from jev_calibration.history.settings import differences, flattened
 
 _STRICTNESS = ("significant", "measured", "certified")
+
+# Every other field of a contract is compared, so that a new one cannot be forgotten.
+_NO_SETTINGS = {"path", "folder", "document", "name", "version"}
+_DERIVED = {"needs_labels", "labels_only_automated", "resolved", "decide", "gates", "slices"}
 
 
 def loosened(before: Contract, now: Contract) -> list[str]:
     gates = {gate.name: gate for gate in now.gates}
     changes = [change for was in before.gates for change in _gate_changes(was, gates.get(was.name))]
-    # These move figures in either direction, so a reviewer should see any change to them.
-    was, settings = _settings(before), _settings(now)
-    return changes + [
-        f"{key} changed from {_shown(value)} to {_shown(settings.get(key))}"
-        for key, value in was.items()
-        if settings.get(key, value) != value
-    ]
+    # A slice that is new only adds checks, and one that is gone is listed by its gates.
+    slices = {by.name for by in before.slices} & {by.name for by in now.slices}
+    return changes + differences(_settings(before, slices), _settings(now, slices))
 
 
-def _gate_changes(was: Gate, now: Gate | None) -> list[str]:
+def _gate_changes(was: Gate, now: Gate | None) -> Iterator[str]:
     name = was.name
     if now is None:
-        return [f"{name} was removed (its {was.bound} was {was.limit:g})"]
-    changes = []
+        yield f"{name} was removed (its {was.bound} was {was.limit:g})"
+        return
     if now.limit > was.limit if was.bound == "max" else now.limit < was.limit:
-        changes.append(f"{name} was loosened from {was.bound} {was.limit:g} to {now.limit:g}")
+        yield f"{name} was loosened from {was.bound} {was.limit:g} to {now.limit:g}"
     if _STRICTNESS.index(now.decide) < _STRICTNESS.index(was.decide):
-        changes.append(f"{name} was loosened from `{was.decide}` to `{now.decide}`")
-    return changes
+        yield f"{name} was loosened from `{was.decide}` to `{now.decide}`"
+    if (was.options, was.accept) != (now.options, now.accept):
+        yield from differences(
+            *(flattened({name: {**gate.options, "accept": gate.accept}}) for gate in (was, now))
+        )
 
 
-def _settings(contract: Contract) -> dict[str, Any]:
-    sections = {"bins": contract.bins, "automation": contract.automation}
-    return {
-        "split": contract.split,
-        "signal": contract.signal,
-        "run.where": contract.run.where,
-        **{
-            f"slices.{by.name}": " by ".join(filter(None, (by.field, by.window)))
-            for by in contract.slices
-        },
-        **{
-            f"{name}.{key}": value
-            for name, section in sections.items()
-            for key, value in msgspec.to_builtins(section or {}).items()
-        },
+def _settings(contract: Contract, slices: set[str]) -> dict[str, Any]:
+    question, written = contract.question, contract.document.child
+    settings = {
+        key: value for key, value in asdict(contract).items() if key not in _NO_SETTINGS | _DERIVED
     }
-
-
-def _shown(value: object) -> str:
-    if value in (None, [], {}):
-        return "unset"
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    settings |= {
+        "question": {
+            **question.as_sent(),
+            "name": question.name,
+            "names": question.names,
+            "options": question.described,
+        },
+        "slices": {by.name: by for by in contract.slices if by.name in slices},
+        "monitor": contract.monitor and asdict(contract.monitor) | {"gates": None},
+        # Once loaded, these also depend on other sections or other contracts.
+        **{key: written(key).content() for key in ("outcome", "sampling", "decision")},
+    }
+    if contract.decision:
+        del settings["automation"]
+        if contract.decision.rule:
+            del settings["run"]
+    return flattened(settings)

@@ -1,6 +1,8 @@
 """Whether a run is the one that its contract describes."""
 
 import shlex
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -8,44 +10,100 @@ from jev_calibration.checks.standing import Drift
 from jev_calibration.contract.model import Contract
 from jev_calibration.errors import CalibrationError
 from jev_calibration.history import lock
+from jev_calibration.history.digests import dataset_digests
 from jev_calibration.runs.reading import row_mismatches
 from jev_calibration.runs.run import Kind, Run
+from jev_calibration.text import counted
+
+if TYPE_CHECKING:
+    from jev_calibration.history.earlier import Earlier
 
 
-def find_drift(contract: Contract, run: Run, earlier: lock.Lock | None = None) -> Drift:
-    """`earlier` is the lock at the baseline ref, which deleting today's lock cannot erase."""
-    file = shlex.quote(contract.file)
-    freeze = f"`jev-calibration freeze {file}`"
-    record = f"`jev-calibration record {file}`"
-    if contract.dataset is None:
-        record = f"record the run again, and run {freeze}"
-    problems, details = row_mismatches(contract, run), []
-    remedy = f"To mend it: {record}" if problems else None
+def find_drift(contract: Contract, run: Run, earlier: "Earlier | None" = None) -> Drift:
+    """`earlier` is the contract at the baseline, which deleting today's lock cannot erase."""
+    problems = row_mismatches(contract, run)
+    drift = Drift(problems, f"To mend it: {_record(contract)}" if problems else None)
     try:
-        frozen = lock.read_lock(contract.lock)
-        if frozen or earlier:
-            now = lock.current_lock(contract)
+        now = None
+        if frozen := lock.read_lock(contract.lock):
+            now = lock.lock_like(contract, run, frozen)
+            drift = _since_freezing(contract, run, frozen, now, drift)
+        elif reason := _needs_lock(contract, run):
+            remedy = f"If the run was recorded with this very contract: {_freeze(contract)}"
+            problem = f"the contract {reason}, and has no lock to tie that to the run"
+            drift = Drift([*problems, problem], drift.remedy or remedy)
+        if earlier and not drift.problems:
+            return _since_baseline(earlier, frozen, now) or drift
     except CalibrationError as error:
         return Drift([*problems, str(error).removesuffix(".")])
-    if frozen:
-        asked, other = lock.request_changes(frozen, now), lock.other_changes(frozen, now)
-        problems += asked + other
-        details = lock.question_diff(frozen, now)
-        if lock.refusal(frozen, now):
-            raised = "raise `version`, then " if frozen.version == now.version else ""
-            remedy = f"The run is stale. To mend it: {raised}{record}"
-        elif lock.dataset_changed(frozen, now):
-            remedy = f"To mend it: {record}"
-        elif asked or other:
-            remedy = remedy or f"If that is intended: {freeze}"
-    elif reason := _needs_lock(contract, run):
-        problems.append(f"the contract {reason}, and has no lock to tie that to the run")
-        remedy = remedy or f"If the run was recorded with this very contract: {freeze}"
-    if earlier and not problems and (refusal := lock.refusal(earlier, now)):
-        problems, details = [f"since the baseline {refusal}"], lock.question_diff(earlier, now)
-        remedy = f"To mend it: raise `version`, then {record}"
-    drift = Drift(problems, remedy, details)
-    return replace(drift, sound="the run matches the contract and its lock") if frozen else drift
+    return drift
+
+
+def _freeze(contract: Contract) -> str:
+    return f"`jev-calibration freeze {shlex.quote(contract.file)}`"
+
+
+def _record(contract: Contract) -> str:
+    if contract.dataset is None:
+        return f"record the run again, and run {_freeze(contract)}"
+    return f"`jev-calibration record {shlex.quote(contract.file)}`"
+
+
+def _since_freezing(
+    contract: Contract, run: Run, frozen: lock.Lock, now: lock.Lock, of_rows: Drift
+) -> Drift:
+    cases = lock.dataset_changes(frozen, now)
+    cases += [] if now.dataset else _unseen_failures(contract, run, now)
+    problems = [*lock.request_changes(frozen, now), *cases, *lock.other_changes(frozen, now)]
+    remedy = of_rows.remedy or f"If that is intended: {_freeze(contract)}"
+    if lock.refusal(frozen, now):
+        raised = "raise `version`, then " if frozen.version == now.version else ""
+        remedy = f"The run is stale. To mend it: {raised}{_record(contract)}"
+    elif cases and not contract.monitor:
+        remedy = f"To mend it: {_record(contract)}"
+    problems = [*of_rows.problems, *problems]
+    sound = "the run matches the contract and its lock"
+    return Drift(problems, remedy if problems else None, lock.question_diff(frozen, now), sound)
+
+
+def _unseen_failures(contract: Contract, run: Run, now: lock.Lock) -> list[str]:
+    """A checkout without the dataset cannot count the cases that were never recorded as failed."""
+    unseen = (now.unrecorded or 0) - lock.unrecorded(run)
+    limit = contract.limit_of("failure_rate") or 0
+    if unseen <= 0 or run.population.failed + unseen <= limit * (len(run) + unseen):
+        return []
+    return [f"the run has no row for {counted(unseen, 'case')} of the dataset"]
+
+
+def _since_baseline(
+    earlier: "Earlier", frozen: lock.Lock | None, now: lock.Lock | None
+) -> Drift | None:
+    contract, old = earlier.now, earlier.lock
+    if old and old != frozen:
+        now = now or lock.current_lock(contract)
+        if refusal := lock.refusal(old, now):
+            remedy = f"To mend it: raise `version`, then {_record(contract)}"
+            return Drift([f"since the baseline {refusal}"], remedy, lock.question_diff(old, now))
+    dataset, was = contract.dataset, earlier.contract
+    if dataset is None or was.dataset is None or contract.monitor:
+        return None
+    now = now or lock.current_lock(contract)
+    held = earlier.tree.holds(was.folder.path / was.dataset.path)
+    if not now.dataset and (held or (old and old.states and not now.states)):
+        problem = f"the dataset {dataset.path} is gone, so the baseline's states cannot be checked"
+        return Drift([problem], "Restore it, or correct `dataset`")
+    states = old.states if old else None
+    if states is None and held and not earlier.same_files(was.dataset.path, dataset.path):
+        # Its own state function is never run, so today's stands in.
+        with suppress(CalibrationError):
+            source = replace(was.dataset, state=dataset.state)
+            states, _ = dataset_digests(replace(contract, dataset=source, folder=was.folder))
+    if states is None or states == (now.states or dataset_digests(contract)[0]):
+        return None
+    if earlier.same_run or (old and lock.same_run(old, now)):
+        problem = "since the baseline the states changed, but the run was recorded before that"
+        return Drift([problem], f"To mend it: {_record(contract)}")
+    return None
 
 
 def _needs_lock(contract: Contract, run: Run) -> str | None:

@@ -14,7 +14,7 @@ from jev_calibration.contract.sections import Labels
 from jev_calibration.errors import RunError, listing, quoted
 from jev_calibration.runs.answers import Detail
 from jev_calibration.runs.extract import Extract, Field, either, extract
-from jev_calibration.runs.layout import labels_layout, run_layout
+from jev_calibration.runs.layout import dataset_layout, labels_layout, run_layout
 from jev_calibration.sources.columns import Category
 from jev_calibration.sources.ids import Ids
 from jev_calibration.sources.source import RowSource
@@ -45,6 +45,8 @@ class Sources(Struct, frozen=True):
     labels: RowSource | None = None
     levels: list[str] | None = None
     """A Score's levels, in a format that keeps them apart from the rows."""
+    dataset: RowSource | None = None
+    """The cases that the run should have."""
 
     @property
     def all(self) -> list[RowSource]:
@@ -67,7 +69,7 @@ class Wanted(Struct, frozen=True):
 
 
 class Joined:
-    """The run's rows, followed by the labelled cases that have no row."""
+    """The run's rows, followed by the labelled cases and the dataset's that have no row."""
 
     def __init__(self, contract: Contract, sources: Sources, wanted: Wanted) -> None:
         self.contract, self.wanted, self.levels = contract, wanted, sources.levels
@@ -89,6 +91,8 @@ class Joined:
             self._join(
                 extract(self.gold_source, self.gold_layout, fields, wanted.numbers, known=known)
             )
+        if sources.dataset:
+            self._add_unrecorded(sources.dataset)
         self.split = self.column(Field("split")).merged(split_key)
         self.group = self.column(Field("group")).merged(str)
         self._current = self._current_rows()
@@ -127,6 +131,18 @@ class Joined:
         if len(rowless):
             self.ids = Ids.joined([self.rows.ids, labels.ids[rowless]])
             self.origin = self.rows.origin.followed_by(labels.origin[rowless])
+
+    def _add_unrecorded(self, source: RowSource) -> None:
+        assert self.contract.dataset
+        layout = dataset_layout(self.contract.dataset, self.contract.question)
+        cases, gated = extract(source, layout, [Field("split")]), split_key(self.contract.split)
+        elsewhere = cases.column("split").among(lambda name: split_key(name) != gated)
+        rowless = np.flatnonzero((cases.ids.find_in(self.ids) == MISSING) & ~elsewhere)
+        if len(rowless):
+            self.ids = Ids.joined([self.ids, cases.ids[rowless]])
+            self.origin = self.origin.followed_by(cases.origin[rowless])
+            if self.labels is not None:
+                self.label_rows = self.padded(self.label_rows)
 
     def padded(self, values: Any, filler: float = MISSING) -> Any:
         """A column of the run's rows, extended over the cases that have none."""

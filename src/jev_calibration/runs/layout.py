@@ -4,7 +4,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from jev_calibration.contract.question import Question
-from jev_calibration.contract.sections import RunSource, is_off
+from jev_calibration.contract.sections import Dataset, RunSource, is_off
 from jev_calibration.formats import ENVELOPES, GATEWAY_CONFIDENCE, IN_RESPONSES, QUESTION
 from jev_calibration.sources.batch import KEY, LONE, VALUE, Keys
 from jev_calibration.sources.source import spellings
@@ -99,6 +99,12 @@ def labels_layout(run: RunSource, question: Question) -> Layout:
     # A field that the run turns off is off in its labels too, unless they map it.
     off = {field: "off" for field in fields[2:] if is_off(getattr(run.fields, field) or "")}
     return _layout(question, off | written, run.preset.label_fields)
+
+
+def dataset_layout(dataset: Dataset, question: Question) -> Layout:
+    """Only what tells which cases a run should have."""
+    written = {field: path for field in ("id", "split") if (path := getattr(dataset.fields, field))}
+    return _layout(question, written, {})
 
 
 def _layout(question: Question, written: dict[str, str], preset: dict[str, str]) -> Layout:

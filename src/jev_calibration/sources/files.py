@@ -22,7 +22,7 @@ _BLOCK_BYTES = 512 * limits.KIB
 _TEXT_BLOCK_BYTES = 128 * limits.KIB
 _FIRST_BLOCK_BYTES = 32 * limits.KIB
 
-_LFS_POINTER = b"version https://git-lfs."
+LFS_POINTER = b"version https://git-lfs."
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 
@@ -73,7 +73,7 @@ def _partitions(path: str) -> tuple[tuple[str, str], ...]:
 
 def check_fetched(file: File) -> None:
     with reading(file.name), file.path.open("rb") as stream:
-        if stream.read(len(_LFS_POINTER)) == _LFS_POINTER:
+        if stream.read(len(LFS_POINTER)) == LFS_POINTER:
             problem = "this is a Git LFS pointer, not the file. Fetch it with `git lfs pull`"
             raise RunError(f"{problem}, or check out with `lfs: true`.", file.name)
 

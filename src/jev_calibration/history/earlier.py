@@ -1,0 +1,83 @@
+"""A contract as an earlier tree has it. None of that tree's code is run."""
+
+import filecmp
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from jev_calibration.contract.gates import Rule
+from jev_calibration.contract.load import read_contract
+from jev_calibration.contract.model import Contract
+from jev_calibration.contract.sections import Labels
+from jev_calibration.errors import CalibrationError
+from jev_calibration.history.lock import read_lock
+from jev_calibration.history.trees import Tree
+from jev_calibration.paths import File
+from jev_calibration.sources.files import find_files
+
+
+def kind_of(contract: Contract) -> str:
+    """Only contracts of one kind can be compared."""
+    return "decision" if contract.decision else contract.question.type
+
+
+class Earlier:
+    """It is also the `Past` from which its contract's references are resolved."""
+
+    def __init__(self, tree: Tree, path: Path, now: Contract, rules: Mapping[str, Rule]) -> None:
+        self.tree, self.now = tree, now
+        folder, lock = tree.folder_of(path), path.with_suffix(".lock")
+        tree.fetch(path)
+        tree.fetch(lock)
+        self.lock = read_lock(folder.file(lock))
+        self.contract = read_contract(path, folder, rules, strict=False, past=self)
+
+    def fetch(self, path: Path) -> None:
+        self.tree.fetch(path)
+
+    def imported(self, key: str) -> object:
+        """What its lock says that an import gave. With no lock, today's value stands in."""
+        if key == "question":
+            return self.lock.question if self.lock else self.now.question.as_sent()
+        if self.lock and key in (self.lock.resolved or {}):
+            return (self.lock.resolved or {})[key]
+        return self.now.document.child(*key.split(".")).content()
+
+    def files(self, pattern: str) -> list[File]:
+        self.fetch(self.contract.folder.path / pattern)
+        return find_files(pattern, self.contract.folder)
+
+    def fetch_run(self) -> None:
+        """Put on the disk all that reading its run takes."""
+        run, folder = self.contract.run, self.contract.folder.path
+        self.fetch(folder / run.path)
+        if isinstance(run.labels, Labels):
+            self.fetch(labels := folder / run.labels.path)
+            if pack := run.preset.pack:
+                self.fetch(labels.with_name(pack.file))
+
+    def same_files(self, earlier: str, now: str) -> bool:
+        """Whether a path of that contract and one of today's name the very same bytes."""
+        try:
+            old, new = self.files(earlier), find_files(now, self.now.folder)
+            return len(old) == len(new) and all(map(_same_file, old, new))
+        except (CalibrationError, OSError):
+            return False
+
+    @cached_property
+    def same_run(self) -> bool:
+        return self.same_files(self.contract.run.path, self.now.run.path)
+
+    @cached_property
+    def same_labels(self) -> bool:
+        old, new = self.contract.run.labels, self.now.run.labels
+        if isinstance(old, Labels) and isinstance(new, Labels):
+            return not self.now.run.preset.pack and self.same_files(old.path, new.path)
+        return old == new
+
+
+def _same_file(old: File, new: File) -> bool:
+    # filecmp remembers its answers by size and time, which a quick edit can leave the same.
+    filecmp.clear_cache()
+    alike = (old.suffix, old.partitions) == (new.suffix, new.partitions)
+    return alike and filecmp.cmp(old.path, new.path, shallow=False)

@@ -1,0 +1,129 @@
+"""Asks git about a repository. Nothing here writes to it or goes to the network."""
+
+import os
+import subprocess
+import weakref
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from jev_calibration import limits
+from jev_calibration.errors import CalibrationError, quoted
+
+_FETCH = "In GitHub Actions, give actions/checkout `fetch-depth: 0`."
+_INCOMPLETE = "git cannot read the baseline's files. Use a full clone, with no filter."
+
+# A git hook sets these, and they would point every command at the hook's own repository.
+_HOOK_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+class Repository:
+    def __init__(self, top: Path) -> None:
+        self.top = top
+
+    @classmethod
+    def around(cls, folder: Path) -> "Repository | None":
+        """The repository of a folder. A submodule is part of its parent, unless one works in it."""
+        if (top := _path(_git(folder, "rev-parse", "--show-toplevel"))) is None:
+            return None
+        while not Path.cwd().is_relative_to(top) and (
+            parent := _path(_git(top, "rev-parse", "--show-superproject-working-tree"))
+        ):
+            top = parent
+        return cls(top)
+
+    def commit_of(self, ref: str) -> str | None:
+        found = _git(
+            self.top, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"
+        )
+        return found.decode().strip() if found else None
+
+    def merge_base(self, ref: str) -> str:
+        """Where HEAD left the ref, so that the ref's later work is not taken for a loss."""
+        if _git(self.top, "rev-parse", "--is-shallow-repository") == b"true\n":
+            problem = f"this is a shallow clone, which may lack the baseline at {quoted(ref)}."
+            raise CalibrationError(f"{problem} Run `git fetch --unshallow`. {_FETCH}")
+        if (commit := self.commit_of(ref)) is None:
+            problem = f"git has no ref {quoted(ref)}, and there is no such folder."
+            raise CalibrationError(f"{problem} Check its name, or run `git fetch`. {_FETCH}")
+        if not (base := _git(self.top, "merge-base", commit, "HEAD")):
+            problem = f"{quoted(ref)} and HEAD have no commit in common."
+            raise CalibrationError(f"{problem} Name the branch that this one started from.")
+        return base.decode().strip()
+
+    def entries(self, commit: str) -> Iterator[tuple[str, str, str]]:
+        """The path, mode and object id of each file, folder, link and submodule."""
+        if (listed := _git(self.top, "ls-tree", "-r", "-t", "-z", commit)) is None:
+            raise CalibrationError(_INCOMPLETE)
+        for row in os.fsdecode(listed).split("\0")[:-1]:
+            description, path = row.split("\t", 1)
+            mode, _, object_id = description.split()
+            yield path, mode, object_id
+
+    def blob(self, object_id: str) -> Iterator[bytes]:
+        """A file's content, in blocks."""
+        process = self._reader
+        assert process.stdin
+        assert process.stdout
+        try:
+            process.stdin.write(f"{object_id}\n".encode())
+            process.stdin.flush()
+            left = int(process.stdout.readline().split()[2])
+            while left and (block := process.stdout.read(min(left, limits.MIB))):
+                left -= len(block)
+                yield block
+            if process.stdout.read(1) != b"\n":
+                raise EOFError
+        except BaseException as error:
+            # An answer that was not read to its end would be taken for the next one.
+            del self._reader
+            _stop(process)
+            if isinstance(error, OSError | IndexError | EOFError):
+                raise CalibrationError(_INCOMPLETE) from None
+            raise
+
+    @cached_property
+    def _reader(self) -> "subprocess.Popen[bytes]":
+        process = subprocess.Popen(
+            ["git", "cat-file", "--batch"],
+            cwd=self.top,
+            env=_environment(),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+        )
+        weakref.finalize(self, _stop, process)
+        return process
+
+
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    if process.returncode is None:
+        process.kill()
+        process.communicate()
+
+
+def _environment() -> dict[str, str]:
+    kept = {name: value for name, value in os.environ.items() if name not in _HOOK_VARIABLES}
+    # A partial clone would otherwise go to the network for the files that it lacks.
+    return kept | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": "none"}
+
+
+def _git(folder: Path, *arguments: str) -> bytes | None:
+    """The command's output, or None if it failed."""
+    try:
+        done = subprocess.run(
+            ["git", *arguments], cwd=folder, env=_environment(), capture_output=True, check=False
+        )
+    except (OSError, ValueError):
+        return None
+    if done.returncode and b"safe.directory" in done.stderr:
+        raise CalibrationError(
+            "git refuses this repository because another user owns it, as often happens in a "
+            "container. If you trust it, run `git config --global --add safe.directory` with its "
+            "path."
+        )
+    return None if done.returncode else done.stdout
+
+
+def _path(output: bytes | None) -> Path | None:
+    return Path(os.fsdecode(output).removesuffix("\n")).resolve() if output else None
