@@ -1,0 +1,159 @@
+"""`jev-calibration cases`."""
+
+import io
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.api import evaluate
+from jev_calibration.arrays import MISSING
+from jev_calibration.checks.check import Check
+from jev_calibration.cli.console import say
+from jev_calibration.cli.contracts import with_built_in_gates
+from jev_calibration.cli.json_output import print_json
+from jev_calibration.cli.spreadsheet import write_csv
+from jev_calibration.dataset import states_of
+from jev_calibration.errors import CalibrationError, listing, quoted, suggestion
+from jev_calibration.reports.terminal import _table as table_lines
+from jev_calibration.reports.wording import Table
+from jev_calibration.result import Result
+from jev_calibration.runs.run import Case
+from jev_calibration.text import as_text, counted, log_safe
+
+_STATE_SHOWN = 600
+_TITLES = {"id": "case", "expected": "gold", "earlier_expected": "earlier gold"}
+
+
+class Offender(Struct, frozen=True):
+    case: Case
+    earlier: Case | None = None
+    """The baseline's record of it."""
+
+    def columns(self, state: object) -> dict[str, Any]:
+        case = self.case
+        columns = {"id": case.id} | _judged(case)
+        if self.earlier:
+            columns |= {f"earlier_{name}": value for name, value in _judged(self.earlier).items()}
+        told = {"note": case.note, "answers": case.answers}
+        return columns | {name: text for name, text in told.items() if text} | {"state": state}
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("contract", metavar="CONTRACT", type=Path)
+    parser.add_argument("--check", metavar="NAME", help="default: every check that fails")
+    parser.add_argument(
+        "--format", choices=("table", "csv", "json"), default="table", help="default: table"
+    )
+    parser.add_argument(
+        "--baseline", metavar="REF", help="a git ref, or a folder with the earlier tree"
+    )
+
+
+def run(options: Namespace) -> int:
+    # The application's own code may print as it is imported.
+    with redirect_stdout(sys.stderr):
+        result = evaluate(with_built_in_gates(options.contract), baseline=options.baseline)
+    checks = _chosen(result, options.check)
+    offenders: dict[str, Offender] = {}
+    for check in checks:
+        for offender in _offenders(result, check):
+            offenders.setdefault(offender.case.id, offender)
+    states = states_of(result.contract, offenders)
+    rows = [offender.columns(states.get(id)) for id, offender in offenders.items()]
+    notes = list(_notes(checks, len(rows), len(states)))
+    if options.format == "table":
+        say(*notes, *_table(rows))
+        return 0
+    print(*map(log_safe, notes), sep="\n", file=sys.stderr)
+    if options.format == "json":
+        print_json(rows)
+    else:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8")
+        header = _header(rows)
+        cells = ([_cell(row.get(name)) for name in header] for row in rows)
+        write_csv(sys.stdout, [header, *cells])
+    return 0
+
+
+def _judged(case: Case) -> dict[str, Any]:
+    return {"score": case.score, "answer": case.answer, "expected": case.expected}
+
+
+def _chosen(result: Result, name: str | None) -> list[Check]:
+    if name is None:
+        return [check for check in result.checks if not check.passed]
+    if name not in (names := [check.name for check in result.checks]):
+        advice = suggestion(name, names)
+        if name.startswith("regression.") and result.baseline is None:
+            advice = "Regression checks need a baseline: add --baseline REF."
+        raise CalibrationError(f"no check is named {quoted(name)}. {advice}", result.contract.file)
+    return [result.checks[name]]
+
+
+def _offenders(result: Result, check: Check) -> Iterator[Offender]:
+    yield from map(Offender, check.offenders.listed)
+    pinned = check.kind == "regression" and check.name.endswith("[pinned]")
+    comparison = result.pinned_comparison if pinned else result.comparison
+    pair_of = np.full(len(result.run), MISSING)
+    if comparison is not None:
+        pair_of[comparison.rows] = np.arange(len(comparison.rows))
+    for part in check.offenders.parts:
+        for row in part.first(len(part.rows)).tolist():
+            # A case that is gone is a row of the baseline itself.
+            pair = int(pair_of[row]) if part.run is result.run else MISSING
+            earlier = (
+                None if comparison is None or pair == MISSING else comparison.earlier.case(pair)
+            )
+            yield Offender(part.run.case(row), earlier)
+
+
+def _notes(checks: Sequence[Check], cases: int, states: int) -> Iterator[str]:
+    if not checks:
+        yield "No check fails, so there are no cases to open."
+    if naming := [check.name for check in checks if check.offenders]:
+        yield f"{counted(cases, 'case')} named by {listing(naming)}."
+    for check in checks:
+        if not check.offenders:
+            verdict = "was skipped" if check.skipped else "passes" if check.passed else "fails"
+            yield f"{check.name} {verdict}, and names no case: {check.message}."
+    if states < cases:
+        yield (
+            f"No state was found for {counted(cases - states, 'case')}. It comes from the "
+            "contract's `dataset`, or from a field `state` in the run."
+        )
+
+
+def _header(rows: Sequence[dict[str, Any]]) -> list[str]:
+    always = ("id", "score", "answer", "expected")
+    names = dict.fromkeys([*always, *(name for row in rows for name in row)])
+    return [*(name for name in names if name != "state"), "state"]
+
+
+def _cell(value: object) -> object:
+    return value if isinstance(value, str | float) else as_text(value)
+
+
+def _table(rows: Sequence[dict[str, Any]]) -> Iterator[str]:
+    """Each case's state stands on a line of its own, under its row."""
+    header = [name for name in _header(rows)[:-1] if any(row.get(name) is not None for row in rows)]
+    titles = [_TITLES.get(name, name.replace("_", " ")) for name in header]
+    cells = [[_shown(row.get(name)) for name in header] for row in rows]
+    align = "".join(">" if name.endswith("score") else "<" for name in header)
+    lines = [text for text, _ in table_lines(Table(titles, cells, align))]
+    yield from lines[:2]
+    for line, row in zip(lines[2:], rows, strict=True):
+        yield line
+        if state := as_text(row["state"]):
+            rest = "... (all of it is in --format json)" * (len(state) > _STATE_SHOWN)
+            yield f"      {state[:_STATE_SHOWN]}{rest}"
+
+
+def _shown(value: str | float | None) -> str:
+    return f"{value:.3f}" if isinstance(value, float) else value or ""

@@ -1,0 +1,148 @@
+"""`jev-calibration cases`."""
+
+import csv
+import io
+import json
+from pathlib import Path
+
+import pytest
+from support import answered, block, choice, commit, failed, numbered, write_contract, write_rows
+
+from jev_calibration.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+RED = {"accuracy": {"min": 0.99}}
+HOSTILE = "=cmd|' /C calc'!A0\n::error::forged ##[error]\x1b[2J\u202e"
+
+
+@pytest.fixture
+def cases(capsys):
+    def run(rows, *arguments, **keys):
+        write_contract(".", rows, **{"gates": RED} | keys)
+        code = main(["cases", "demo.jev.yaml", *arguments])
+        return code, *capsys.readouterr()
+
+    return run
+
+
+def two_wrong(state="my card was declined"):
+    wrong = [choice(0.7, False, state={"body": "hello"}), choice(0.95, False, state=state)]
+    return wrong + block(0.9, 38, 38, state="fine")
+
+
+def test_json_lists_the_offenders_with_their_state(cases):
+    code, output, notes = cases(two_wrong(), "--format", "json")
+    assert (code, notes) == (0, "2 cases named by accuracy.\n")
+    assert json.loads(output) == [
+        {
+            "id": "c001",
+            "score": 0.95,
+            "answer": "a",
+            "expected": "b",
+            "state": "my card was declined",
+        },
+        {"id": "c000", "score": 0.7, "answer": "a", "expected": "b", "state": {"body": "hello"}},
+    ]
+
+
+def test_the_table_has_each_state_under_its_case(cases):
+    assert cases(two_wrong())[1].splitlines() == [
+        "2 cases named by accuracy.",
+        "",
+        "  case  score  answer  gold",
+        "  c001  0.950  a       b",
+        "      my card was declined",
+        "  c000  0.700  a       b",
+        '      {"body": "hello"}',
+    ]
+
+
+def test_the_state_comes_from_the_dataset(cases):
+    write_rows("cases.jsonl", numbered([{"state": f"ticket {place}"} for place in range(39)]))
+    _, output, notes = cases(block(0.9, 40, 38), "--format", "json", dataset="cases.jsonl")
+    assert [case["state"] for case in json.loads(output)] == ["ticket 38", None]
+    assert "No state was found for 1 case" in notes
+
+
+def test_a_case_that_several_checks_name_is_listed_once(cases):
+    rows = two_wrong() + [failed()] * 5
+    gates = RED | {"brier": {"max": 0.01}}
+    listed = json.loads(cases(rows, "--format", "json", gates=gates)[1])
+    assert sorted(case["id"] for case in listed) == ["c000", "c001", *(f"c04{n}" for n in range(5))]
+    failures = json.loads(cases(rows, "--format", "json", "--check", "failure_rate")[1])
+    assert [case["note"] for case in failures] == ["timeout"] * 5
+
+
+@pytest.mark.parametrize(
+    ("arguments", "note"),
+    [((), "No check fails"), (("--check", "accuracy"), "accuracy passes, and names no case")],
+)
+def test_a_green_contract_has_no_cases(cases, arguments, note):
+    code, output, notes = cases(block(0.9, 40, 40), "--format", "json", *arguments)
+    assert (code, json.loads(output)) == (0, [])
+    assert note in notes
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("acuracy", "Did you mean 'accuracy'?"), ("regression.accuracy", "add --baseline REF")],
+)
+def test_an_unknown_check_is_an_error(cases, name, advice):
+    code, output, error = cases(two_wrong(), "--check", name)
+    assert (code, output) == (1, "")
+    assert advice in error
+
+
+def test_a_regressed_case_has_its_earlier_record(cases):
+    write_contract(".", answered(0.8, 100, 100), gates=RED)
+    commit()
+    arguments = "--baseline", "main", "--check", "regression.accuracy", "--format", "csv"
+    header, first, *rest = csv.reader(io.StringIO(cases(answered(0.9, 100, 80), *arguments)[1]))
+    assert dict(zip(header, first, strict=True)) == {
+        "id": "c080",
+        "score": "0.9",
+        "answer": "b",
+        "expected": "a",
+        "earlier_score": "0.8",
+        "earlier_answer": "a",
+        "earlier_expected": "a",
+        "state": "",
+    }
+    assert len(rest) == 19
+
+
+def test_a_case_that_is_gone_is_listed_from_the_baseline(cases):
+    write_rows("before.jsonl", numbered(answered(0.9, 41, 41)))
+    output = cases(answered(0.9, 40, 40), "--format", "json", baseline="before.jsonl")[1]
+    assert [case["id"] for case in json.loads(output)] == ["c040"]
+
+
+@pytest.mark.parametrize("format", ["table", "csv", "json"])
+def test_hostile_text_stays_text(cases, format):
+    output = cases(two_wrong(HOSTILE), "--format", format)[1]
+    assert not {"\x1b", "\u202e"} & set(output)
+    if format == "csv":
+        assert list(csv.reader(io.StringIO(output)))[1][-1].startswith("'=cmd")
+        return
+    assert "\n::" not in output
+    assert "##[" not in output
+    if format == "json":
+        assert json.loads(output)[0]["state"] == HOSTILE
+
+
+def test_json_holds_a_state_that_python_wrote_loosely(cases):
+    output = cases(two_wrong({"amount": float("nan"), "text": "\ud83d"}), "--format", "json")[1]
+    assert json.loads(output)[0]["state"] == {"amount": None, "text": "\ud83d"}
+
+
+def test_what_the_application_prints_is_not_in_the_json(cases, monkeypatch):
+    Path("noisy_app.py").write_text("print('loading')\nQUESTION = {'type': 'choice'}\n")
+    monkeypatch.syspath_prepend(".")
+    question = {"import": "noisy_app:QUESTION"}
+    assert len(json.loads(cases(two_wrong(), "--format", "json", question=question)[1])) == 2
+
+
+def test_a_plugins_gate_is_left_out_and_named(cases):
+    code, _, notes = cases(two_wrong(), gates=RED | {"log_loss": {"max": 1}})
+    assert (code, notes) == (0, "Left out, as not built in: log_loss.\n")
