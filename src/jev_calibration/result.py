@@ -1,6 +1,7 @@
 """The result that `evaluate` returns and the fixtures give."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +17,7 @@ from jev_calibration.contract.load import canonical_field
 from jev_calibration.contract.model import Gate
 from jev_calibration.contract.scalars import Section
 from jev_calibration.contract.sections import Limit
-from jev_calibration.errors import CalibrationError, listing, quoted
+from jev_calibration.errors import CalibrationError, listing, quoted, suggestion
 from jev_calibration.loading import COSTS
 from jev_calibration.metrics.metric import Metric
 from jev_calibration.metrics.sample import NO_VALUE, Sample
@@ -70,6 +71,19 @@ class Result(Judgement):
 
     def __repr__(self) -> str:
         return f"<Result of {self.contract.name}: {'passed' if self.passed else 'failed'}>"
+
+    def _repr_html_(self) -> str:
+        from jev_calibration.reports.notebook import render_notebook
+
+        return render_notebook(build_report(self), self.diagnosis.weak_spots)
+
+    def table(self, name: str) -> list[dict[str, Any]]:
+        """The `bins`, the `checks` or the `cases`, with one dict for each."""
+        from jev_calibration.reports.tables import TABLES
+
+        if name not in TABLES:
+            raise CalibrationError(f"no table is named {quoted(name)}. {suggestion(name, TABLES)}")
+        return TABLES[name](self)
 
     @property
     def ece(self) -> float | None:
