@@ -24,10 +24,12 @@ _PHRASE = re.compile(r"`([^`]+)`")
 
 def render_html(report: Report) -> str:
     if report.error is not None:
-        return _render("unjudged.html", report=report, budget=_BUDGET, reason=NOT_JUDGED)
+        return render_template("unjudged.html", report=report, budget=_BUDGET, reason=NOT_JUDGED)
     drawn = {"reliability": diagrams.reliability(report), "tradeoff": diagrams.tradeoff(report)}
     return render_within(
-        lambda budget: _render("report.html", report=report, page=Page(report, budget), **drawn),
+        lambda budget: render_template(
+            "report.html", report=report, page=Page(report, budget), **drawn
+        ),
         _BUDGET,
         MOST_BYTES,
     )
@@ -35,10 +37,10 @@ def render_html(report: Report) -> str:
 
 def reliability_svg(report: Report) -> str:
     """The reliability diagram as a file. It has its own background, so it suits any page."""
-    return _render("reliability.svg", reliability=diagrams.reliability(report))
+    return render_template("reliability.svg", reliability=diagrams.reliability(report))
 
 
-def _render(template: str, **values: object) -> str:
+def render_template(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 

@@ -16,11 +16,13 @@ MOST_BYTES = 60_000
 _BUDGET = Budget(sections=20, cases=100, rows=50)
 
 
-def render_markdown(report: Report) -> str:
+def render_markdown(report: Report, *, linked: bool = False) -> str:
+    """A `linked` report is in a folder with an index, and leads back to it."""
+    link = "[All contracts](index.md)" if linked else ""
     if report.error is not None:
-        return _document(_unjudged(report, _BUDGET))
+        return _document([*_unjudged(report, _BUDGET), link])
     return render_within(
-        lambda budget: _document(_judged(View(report, budget))), _BUDGET, MOST_BYTES
+        lambda budget: _document([*_judged(View(report, budget)), link]), _BUDGET, MOST_BYTES
     )
 
 

@@ -131,6 +131,8 @@ class Report(Struct, frozen=True, kw_only=True):
     """The contract's own baseline file, where `baseline` is a git ref."""
     regression_unchecked: bool = False
     """Whether the contract has tolerances, and nothing to compare with."""
+    deselected: Sequence[str] = ()
+    """The checks that pytest was told to leave out."""
 
     @property
     def failed(self) -> list[CheckEntry]:

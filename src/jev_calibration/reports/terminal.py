@@ -31,10 +31,10 @@ def failure_lines(
     most = None if verbosity > 0 else CASES_SHOWN
     if check.values and verbosity >= 0:
         failing_first = sorted(check.values, key=lambda value: value.passed)
-        lines += _table(wording.values_table(check, failing_first[:most]))
+        lines += table_lines(wording.values_table(check, failing_first[:most]))
         lines += _rest(len(check.values), most, "value")
     if check.bins and verbosity >= 0:
-        lines += _table(wording.bins_table(report, check.bins))
+        lines += table_lines(wording.bins_table(report, check.bins))
     if check.case_count:
         lines += [("", ""), (f"{counted(check.case_count, 'case')} to open:", "bold")]
         lines += _cases(wording.cases_table(check.cases[:most]), width)
@@ -60,8 +60,8 @@ def summary_lines(report: Report, verbosity: int = 0, width: int = 80) -> list[L
     lines += _facts(
         wording.what_was_measured(report) | {"figures": wording.figures_text(report)}, width
     )
-    lines += _table(wording.checks_table(report.checks))
-    lines += _table(wording.bins_table(report, report.bins))
+    lines += table_lines(wording.checks_table(report.checks))
+    lines += table_lines(wording.bins_table(report, report.bins))
     notes = {check.name: wording.small_values_note(check) for check in report.checks}
     if facts := _facts(notes | wording.diagnosis_notes(report) | baseline, width):
         lines += [("", ""), *facts]
@@ -85,7 +85,7 @@ def _everything_else(report: Report, width: int) -> list[Line]:
             "    ",
         )
     for title, table in tables.items():
-        lines += [("", ""), (f"  {title}", "bold"), *_table(table)[1:]]
+        lines += [("", ""), (f"  {title}", "bold"), *table_lines(table)[1:]]
     return lines
 
 
@@ -112,7 +112,7 @@ def _facts(facts: Mapping[str, str], width: int) -> list[Line]:
 
 def _cases(table: Table, width: int) -> list[Line]:
     """Where full places would not fit, name the one file once and give each case its line."""
-    lines = _table(table)[1:]
+    lines = table_lines(table)[1:]
     column = list(table.header).index("where")
     files = {row[column].rpartition(":")[0] for row in table.rows}
     if len(files) > 1 or all(_width(text) <= width for text, _ in lines):
@@ -121,10 +121,13 @@ def _cases(table: Table, width: int) -> list[Line]:
     rows = [
         [*row[:column], row[column].rpartition(":")[2], *row[column + 1 :]] for row in table.rows
     ]
-    return [(log_safe(f"  in {files.pop()}"), ""), *_table(Table(header, rows, table.align))[1:]]
+    return [
+        (log_safe(f"  in {files.pop()}"), ""),
+        *table_lines(Table(header, rows, table.align))[1:],
+    ]
 
 
-def _table(table: Table) -> list[Line]:
+def table_lines(table: Table) -> list[Line]:
     """A blank line, then the table. Ids and labels are never cut short to fit."""
     if not table.rows:
         return []
