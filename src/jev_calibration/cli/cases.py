@@ -20,7 +20,7 @@ from jev_calibration.cli.json_output import print_json
 from jev_calibration.cli.spreadsheet import write_csv
 from jev_calibration.dataset import states_of
 from jev_calibration.errors import CalibrationError, listing, quoted, suggestion
-from jev_calibration.reports.terminal import _table as table_lines
+from jev_calibration.reports.terminal import table_lines
 from jev_calibration.reports.wording import Table
 from jev_calibration.result import Result
 from jev_calibration.runs.run import Case
