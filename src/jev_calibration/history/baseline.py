@@ -12,7 +12,7 @@ from jev_calibration.contract.scalars import Signal
 from jev_calibration.errors import CalibrationError, RunError
 from jev_calibration.history.changes import loosened
 from jev_calibration.history.earlier import Earlier, kind_of
-from jev_calibration.history.lock import lost_since
+from jev_calibration.history.lock_changes import lost_since
 from jev_calibration.loading import Readers, load
 from jev_calibration.metrics.comparison import BaselineRun
 from jev_calibration.runs.run import Run

@@ -11,6 +11,8 @@ from jev_calibration.contract.model import Contract
 from jev_calibration.errors import CalibrationError
 from jev_calibration.history import lock
 from jev_calibration.history.digests import dataset_digests
+from jev_calibration.history.lock_changes import dataset_changes, other_changes
+from jev_calibration.history.lock_contents import lock_like, unrecorded
 from jev_calibration.runs.reading import row_mismatches
 from jev_calibration.runs.run import Kind, Run
 from jev_calibration.text import counted
@@ -26,7 +28,7 @@ def find_drift(contract: Contract, run: Run, earlier: "Earlier | None" = None) -
     try:
         now = None
         if frozen := lock.read_lock(contract.lock):
-            now = lock.lock_like(contract, run, frozen)
+            now = lock_like(contract, run, frozen)
             drift = _since_freezing(contract, run, frozen, now, drift)
         elif reason := _needs_lock(contract, run):
             remedy = f"If the run was recorded with this very contract: {_freeze(contract)}"
@@ -52,9 +54,9 @@ def _record(contract: Contract) -> str:
 def _since_freezing(
     contract: Contract, run: Run, frozen: lock.Lock, now: lock.Lock, of_rows: Drift
 ) -> Drift:
-    cases = lock.dataset_changes(frozen, now)
+    cases = dataset_changes(frozen, now)
     cases += [] if now.dataset else _unseen_failures(contract, run, now)
-    problems = [*lock.request_changes(frozen, now), *cases, *lock.other_changes(frozen, now)]
+    problems = [*lock.request_changes(frozen, now), *cases, *other_changes(frozen, now)]
     remedy = of_rows.remedy or f"If that is intended: {_freeze(contract)}"
     if lock.refusal(frozen, now):
         raised = "raise `version`, then " if frozen.version == now.version else ""
@@ -68,7 +70,7 @@ def _since_freezing(
 
 def _unseen_failures(contract: Contract, run: Run, now: lock.Lock) -> list[str]:
     """A checkout without the dataset cannot count the cases that were never recorded as failed."""
-    unseen = (now.unrecorded or 0) - lock.unrecorded(run)
+    unseen = (now.unrecorded or 0) - unrecorded(run)
     limit = contract.limit_of("failure_rate") or 0
     if unseen <= 0 or run.population.failed + unseen <= limit * (len(run) + unseen):
         return []

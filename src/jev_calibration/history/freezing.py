@@ -4,6 +4,8 @@ from jev_calibration.atomic import write_atomically
 from jev_calibration.contract.model import Contract
 from jev_calibration.errors import ContractError
 from jev_calibration.history import lock
+from jev_calibration.history.lock_changes import dataset_changes, other_changes
+from jev_calibration.history.lock_contents import whole_lock
 from jev_calibration.loading import load_run, open_sources
 from jev_calibration.runs.reading import row_mismatches
 from jev_calibration.runs.run import Run
@@ -20,8 +22,8 @@ def freeze(contract: Contract, *, just_recorded: bool = False) -> list[str]:
     run = _run_of(contract, now)
     if run is not None and (mismatches := row_mismatches(contract, run)):
         raise _not_frozen(contract, f"{'; '.join(mismatches)}. Record the run again.")
-    now = lock.whole_lock(contract, now, run, frozen)
-    cases = lock.dataset_changes(frozen, now) if frozen else []
+    now = whole_lock(contract, now, run, frozen)
+    cases = dataset_changes(frozen, now) if frozen else []
     if frozen and cases and not just_recorded and lock.same_run(frozen, now):
         problem = "the dataset changed and the run did not. `jev-calibration record` asks only"
         raise _not_frozen(contract, f"{problem} about the cases that need it.")
@@ -31,7 +33,7 @@ def freeze(contract: Contract, *, just_recorded: bool = False) -> list[str]:
         raise ContractError(f"cannot be written: {error.strerror}.", file.name) from None
     if frozen is None:
         return []
-    return [*lock.request_changes(frozen, now), *cases, *lock.other_changes(frozen, now)]
+    return [*lock.request_changes(frozen, now), *cases, *other_changes(frozen, now)]
 
 
 def _run_of(contract: Contract, now: lock.Lock) -> Run | None:

@@ -3,7 +3,6 @@
 import codecs
 import difflib
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -13,25 +12,21 @@ from msgspec.structs import replace
 from jev_calibration import limits
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import Labels, RunSource
-from jev_calibration.errors import ContractError, RunError, listing, quoted
+from jev_calibration.errors import ContractError, RunError, quoted
 from jev_calibration.history.digests import (
-    action_digests,
-    dataset_digests,
     digest,
     file_digests,
-    label_digests,
 )
-from jev_calibration.history.settings import differences, flattened
+from jev_calibration.history.settings import flattened
 from jev_calibration.paths import File
-from jev_calibration.runs.run import Run
 from jev_calibration.sources.files import reading
 
 FORMAT = 1
 
 _ASKED = ("model", "provider", "state_version")
-_VERSIONS = ("version", "dataset_version")
+VERSIONS = ("version", "dataset_version")
 _PATHS = ("run.path", "run.labels.path", "dataset.path")
-_GOLD = ("expected", "acceptable")
+GOLD = ("expected", "acceptable")
 
 
 class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -70,9 +65,11 @@ def current_lock(contract: Contract, *, files: bool = True) -> Lock:
     """All that can be known without reading any rows."""
     labels, question, folder = contract.run.labels, contract.question.as_sent(), contract.folder
     # A rule has no run of its own, and a monitored log and its labels keep growing.
-    fixed = files and not contract.monitor and not _has_rule(contract)
+    fixed = files and not contract.monitor and not has_rule(contract)
     # A rule asks nothing, though it may inherit a model with its questions' defaults.
-    stated = _VERSIONS if _has_rule(contract) else (*_VERSIONS, *_ASKED)
+    versions = {key: getattr(contract, key) for key in (*VERSIONS, *_ASKED)}
+    if has_rule(contract):
+        versions |= dict.fromkeys(_ASKED)
     dataset = {}
     if files and contract.dataset:
         # States may be private, so a checkout can be gated without them.
@@ -80,7 +77,7 @@ def current_lock(contract: Contract, *, files: bool = True) -> Lock:
             dataset = file_digests(contract.dataset.path, folder)
     return Lock(
         format=FORMAT,
-        **dict.fromkeys(_ASKED) | {key: getattr(contract, key) for key in stated},
+        **versions,
         # Key order counts, since the order of options changes Jev's answers.
         question_hash=digest(question),
         question=question,
@@ -92,7 +89,7 @@ def current_lock(contract: Contract, *, files: bool = True) -> Lock:
     )
 
 
-def _has_rule(contract: Contract) -> bool:
+def has_rule(contract: Contract) -> bool:
     return bool(contract.decision and contract.decision.rule)
 
 
@@ -109,60 +106,6 @@ def _reading(contract: Contract) -> dict[str, Any]:
         for key, value in settings.items()
         if key not in _PATHS and defaults.get(key) != value
     }
-
-
-def whole_lock(contract: Contract, now: Lock, run: Run | None, frozen: Lock | None) -> Lock:
-    """`now` with what is in the rows, as `freeze` writes it. `run` is None if it cannot be read."""
-    if run is not None and now.labels:
-        fields = [
-            *_GOLD,
-            "correct",
-            "split",
-            "group",
-            *(field.path for field in run.fields),
-            *run.numbers,
-        ]
-        now = replace(now, label_fields=label_digests(contract, run, dict.fromkeys(fields)))
-    if run is not None and _has_rule(contract) and not contract.monitor:
-        now = replace(now, right_actions=action_digests(run))
-    if not now.dataset:
-        return _with_dataset_of(frozen, now) if frozen and contract.dataset else now
-    if run is None:
-        return now
-    return replace(_with_states(contract, now), unrecorded=unrecorded(run) or None)
-
-
-def lock_like(contract: Contract, run: Run, frozen: Lock) -> Lock:
-    """Today's value of each key that `frozen` has. Rows are read only if they can have changed."""
-    now = current_lock(contract)
-    if frozen.label_fields and now.labels:
-        same = frozen.labels == now.labels
-        fields = frozen.label_fields if same else label_digests(contract, run, frozen.label_fields)
-        now = replace(now, label_fields=fields)
-    if frozen.right_actions is not None and _has_rule(contract):
-        now = replace(now, right_actions=action_digests(run))
-    if frozen.states and contract.dataset:
-        same = (frozen.dataset, frozen.reading) == (now.dataset, now.reading)
-        if not now.dataset or (same and not contract.dataset.state):
-            return replace(_with_dataset_of(frozen, now), dataset=now.dataset)
-        return _with_states(contract, now)
-    return now
-
-
-def _with_states(contract: Contract, lock: Lock) -> Lock:
-    states, fields = dataset_digests(contract)
-    return replace(lock, states=states, case_fields=fields)
-
-
-def _with_dataset_of(frozen: Lock, lock: Lock) -> Lock:
-    known = {key: getattr(frozen, key) for key in ("states", "case_fields")}
-    # A new run may have the cases that the old one lacked.
-    lacking = frozen.unrecorded if same_run(frozen, lock) else None
-    return replace(lock, **known, dataset=frozen.dataset or {}, unrecorded=lacking)
-
-
-def unrecorded(run: Run) -> int:
-    return len(run) - int(run.recorded.sum())
 
 
 def read_lock(file: File) -> Lock | None:
@@ -189,68 +132,7 @@ def same_run(old: Lock, new: Lock) -> bool:
 def request_changes(old: Lock, new: Lock) -> list[str]:
     """The changes after which Jev's recorded answers no longer stand."""
     changes = ["the question changed"] if old.question_hash != new.question_hash else []
-    return changes + _changed(old, new, _ASKED)
-
-
-def dataset_changes(old: Lock, new: Lock) -> list[str]:
-    """The changes that `record` has to bring into the run."""
-    if not (old.states and new.states):
-        if not (old.dataset and new.dataset):
-            return []
-        moved = sorted(old.dataset.values()) == sorted(new.dataset.values())
-        return [] if moved else _file_changes("dataset", old.dataset, new.dataset)
-    if old.states != new.states:
-        return ["the dataset changed in its cases, or in their states as they are built"]
-    # Where there is a labels file, the gold labels come from there.
-    fields = [
-        field
-        for field in _differing(old.case_fields or {}, new.case_fields or {})
-        if not (new.labels and field in _GOLD)
-    ]
-    return [f"the dataset changed in `{'`, `'.join(fields)}`"] if fields else []
-
-
-def other_changes(old: Lock, new: Lock) -> list[str]:
-    """The changes that only need freezing."""
-    changes = _changed(old, new, _VERSIONS) + _file_changes("run", old.run, new.run)
-    if not old.label_fields or not old.label_fields.items() <= (new.label_fields or {}).items():
-        changes += _file_changes("labels", old.labels, new.labels)
-    if old.reading is not None:
-        changes += differences(old.reading, new.reading or {})
-    if old.resolved is not None:
-        changes += _resolved_changes(old.resolved, new.resolved or {})
-    if old.states and not new.states and not new.dataset:
-        changes.append("the contract no longer has a `dataset`")
-    return changes + _action_changes(old, new)
-
-
-def _resolved_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    """The model has a key of its own in the lock."""
-    keys = [key for key in _differing(old, new) if key != "model"]
-    both = [key for key in keys if key in old and key in new]
-    changes = differences(*(flattened({key: own[key] for key in both}) for own in (old, new)))
-    return changes + [
-        f"{key} {'now' if key in new else 'no longer'} comes from the application"
-        for key in keys
-        if key not in both
-    ]
-
-
-def _action_changes(old: Lock, new: Lock) -> list[str]:
-    if old.right_actions is None or old.right_actions == new.right_actions:
-        return []
-    actions = listing(_differing(old.right_actions, new.right_actions or {}), 10)
-    return [f"the rule or the gold labels changed which cases should get {actions}"]
-
-
-def lost_since(old: Lock, contract: Contract) -> list[str]:
-    """What an earlier lock vouched for, and freezing again or deleting the lock would hide."""
-    try:
-        new = read_lock(contract.lock)
-    except ContractError:
-        # The `contract` check reports a damaged lock.
-        return []
-    return _action_changes(old, new) if new else [f"the lock {contract.lock.name} was deleted"]
+    return changes + changed_keys(old, new, _ASKED)
 
 
 def refusal(old: Lock, new: Lock) -> str | None:
@@ -273,22 +155,10 @@ def question_diff(old: Lock, new: Lock) -> list[str]:
     return [line for line in diff if not line.startswith("@@")]
 
 
-def _changed(old: Lock, new: Lock, keys: tuple[str, ...]) -> list[str]:
+def changed_keys(old: Lock, new: Lock, keys: tuple[str, ...]) -> list[str]:
     pairs = {key: (getattr(old, key), getattr(new, key)) for key in keys}
     return [
         f"{key} changed from {was or 'none'} to {now or 'none'}"
         for key, (was, now) in pairs.items()
         if was != now
     ]
-
-
-def _file_changes(kind: str, old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    return [
-        f"the {kind} file {name} "
-        + ("is new" if name not in old else "changed" if name in new else "is gone")
-        for name in _differing(old, new)
-    ]
-
-
-def _differing(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return sorted(key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
