@@ -2,8 +2,10 @@
 
 import json
 import threading
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 KEY = "ts-not-a-real-key-4711"
@@ -15,6 +17,10 @@ class Call:
     key: str
     attempt: int
     """How many calls have had this state, counting this one."""
+    sent: bytes = b""
+    """The JSON as it came."""
+    parts: dict = field(default_factory=dict)
+    """The bytes of the images that came with it, by the name of their part."""
 
     @property
     def state(self):
@@ -25,20 +31,22 @@ class Call:
         (question,) = self.body["questions"].values()
         return question
 
-    def response(self, answer, model=None):
-        return Reply(
-            body={
-                "model": model or self.body["model"],
-                "usage": {"input_tokens": 10, "output_tokens": 1},
-                "answers": dict.fromkeys(self.body["questions"], answer),
-            }
-        )
+    def response(self, answer, model=None, **more):
+        """`answer` is for every question, or is a function of the question."""
+        answers = {
+            name: answer(question) if callable(answer) else answer
+            for name, question in self.body["questions"].items()
+        }
+        usage = {"input_tokens": 10, "output_tokens": 1}
+        body = {"model": model or self.body["model"], "usage": usage, "answers": answers}
+        return Reply(body=body | more)
 
 
 @dataclass(frozen=True)
 class Reply:
     status: int = 200
     body: object = None
+    """JSON's value, bytes, or an iterator of bytes for a reply that takes its time."""
     headers: dict = field(default_factory=dict)
 
 
@@ -49,7 +57,7 @@ def choice_answer(options, choice, probability=0.9):
         "type": "choice",
         "choice": choice,
         "confidence": round((probability - 1 / count) / (1 - 1 / count), 2),
-        "probabilities": {each: probability if each == choice else rest for each in options},
+        "probabilities": {label: probability if label == choice else rest for label in options},
     }
 
 
@@ -85,17 +93,21 @@ class FakeJev:
             "no_proxy": "127.0.0.1",
         }
 
-    def take_states(self):
-        """The states asked about since the last time."""
+    def take_calls(self):
+        """The calls since the last time."""
         with self._mutex:
             calls, self.calls = self.calls, []
-        return [call.state for call in calls]
+        return calls
 
-    def reply(self, body, key):
+    def take_states(self):
+        return [call.state for call in self.take_calls()]
+
+    def reply(self, sent, key, parts):
+        body = json.loads(sent)
         with self._mutex:
             state = json.dumps(body["state"])
             self._attempts[state] = self._attempts.get(state, 0) + 1
-            call = Call(body, key, self._attempts[state])
+            call = Call(body, key, self._attempts[state], sent, parts)
             self.calls.append(call)
         answer = self.answer(call)
         return answer if isinstance(answer, Reply) else call.response(answer)
@@ -118,15 +130,35 @@ class _Handler(BaseHTTPRequestHandler):
         length = int(self.headers["Content-Length"])
         if len(sent := self.rfile.read(length)) < length:
             raise ConnectionError
+        if "Content-Encoding" in self.headers:
+            self._send(Reply(415, {"detail": "unsupported encoding"}))
+            return
         key = self.headers["Authorization"].removeprefix("Bearer ")
-        reply = self.server.jev.reply(json.loads(sent), key)
-        data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+        parts = self._parts(sent)
+        self._send(self.server.jev.reply(parts.pop("request"), key, parts))
+
+    def _parts(self, sent):
+        if self.headers.get_content_maintype() != "multipart":
+            return {"request": sent}
+        form = message_from_bytes(
+            b"Content-Type: %b\n\n%b" % (self.headers["Content-Type"].encode(), sent)
+        )
+        return {
+            part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True)
+            for part in form.get_payload()
+        }
+
+    def _send(self, reply):
+        chunks, headers = reply.body, {"Connection": "close"}
+        if not isinstance(reply.body, Iterator):
+            data = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
+            chunks, headers = [data], {"Content-Length": len(data)}
         self.send_response(reply.status)
-        headers = {"Content-Type": "application/json", "Content-Length": len(data)}
-        for name, value in (headers | reply.headers).items():
+        for name, value in ({"Content-Type": "application/json"} | headers | reply.headers).items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(data)
+        for chunk in chunks:
+            self.wfile.write(chunk)
 
     def log_message(self, *_):
         pass

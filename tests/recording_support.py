@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,17 +37,17 @@ def states(rows):
     return sorted(row["state"] for row in rows)
 
 
-def project(rows=None, **keys):
+def project(rows=None, stem="demo", folder=".", **keys):
     if rows is not None:
         write_rows("cases.jsonl", rows)
     defaults = {
         "model": MODEL,
         "question": QUESTION,
-        "run": RUN.as_posix(),
+        "run": f"runs/{stem}.jsonl",
         "dataset": "cases.jsonl",
         "gates": {"accuracy": {"min": 0.5}, "cases": {"min": 1}},
     }
-    write_contract(".", **(defaults | keys))
+    write_contract(folder, stem=stem, **(defaults | keys))
 
 
 def record(*options):
@@ -54,15 +55,16 @@ def record(*options):
 
 
 @contextmanager
-def recorder(*options, before=""):
+def recorder(*options, before="", contracts=(CONTRACT,)):
     """`record` in a process of its own, which first runs the code `before`."""
     code = f"""
 import sys
+import threading
 from jev_calibration.cli.main import main
 {before}
 sys.exit(main())
 """
-    command = [sys.executable, "-c", code, "record", CONTRACT, *options]
+    command = [sys.executable, "-c", code, "record", *contracts, *options]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(command, text=True, **pipes) as process:
         try:
@@ -71,17 +73,39 @@ sys.exit(main())
             process.kill()
 
 
-def run_rows():
-    return [json.loads(line) for line in RUN.read_text(encoding="utf-8").splitlines()]
+def run_rows(stem="demo"):
+    text = RUN.with_stem(stem).read_text(encoding="utf-8")
+    return [json.loads(line) for line in text.splitlines()]
 
 
-def green():
-    return evaluate(CONTRACT).passed
+def green(stem="demo"):
+    return evaluate(f"{stem}.jev.yaml").passed
 
 
 def everything_written():
     files = [*RUN.parent.iterdir(), *Path().glob("*.lock")]
     return "".join(file.read_text(encoding="utf-8") for file in files)
+
+
+class Stall:
+    """Answers some calls, then keeps the rest waiting."""
+
+    def __init__(self, answers, answer=GOOD):
+        self.answer = answer
+        self.left = threading.Semaphore(answers)
+        self.arrived = threading.Semaphore(0)
+        self.released = threading.Event()
+        self.waiting = []
+
+    def __call__(self, call):
+        if not self.left.acquire(blocking=False):
+            self.waiting.append(call.state)
+            self.arrived.release()
+            self.released.wait(PATIENCE)
+        return self.answer
+
+    def wait_for(self, calls):
+        assert all(self.arrived.acquire(timeout=PATIENCE) for _ in range(calls))
 
 
 @pytest.fixture(name="jev")

@@ -4,7 +4,6 @@ import errno
 import os
 import signal
 import sys
-import threading
 from pathlib import Path
 
 import pytest
@@ -14,6 +13,7 @@ from recording_support import (
     JOURNAL,
     PATIENCE,
     RUN,
+    Stall,
     cases,
     green,
     jev_fixture,  # noqa: F401
@@ -38,26 +38,6 @@ def old_run(jev):
     jev.take_states()
     project(CASES, version=2, state_version=2)
     return RUN.read_bytes()
-
-
-class Stall:
-    """Answers some calls, then keeps the rest waiting."""
-
-    def __init__(self, answers):
-        self.left = threading.Semaphore(answers)
-        self.arrived = threading.Semaphore(0)
-        self.released = threading.Event()
-        self.waiting = []
-
-    def __call__(self, call):
-        if not self.left.acquire(blocking=False):
-            self.waiting.append(call.state)
-            self.arrived.release()
-            self.released.wait(PATIENCE)
-        return GOOD
-
-    def wait_for(self, calls):
-        assert all(self.arrived.acquire(timeout=PATIENCE) for _ in range(calls))
 
 
 @pytest.fixture

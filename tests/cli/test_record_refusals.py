@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from recording_support import (
+    CONTRACT,
     cases,
     jev_fixture,  # noqa: F401
     project,
@@ -87,6 +88,37 @@ def test_a_contract_that_cannot_be_recorded(refusal, keys, problem):
 
 
 @pytest.mark.parametrize(
+    ("question", "problem"),
+    [
+        ("type: score, criteria: [a, b, c, d, e, f, g, h, i, j, k]", "at most 10 levels, not 11"),
+        ("type: noul, criteria: {yes: Late, no: Early}", 'only the keys "true" and "false"'),
+        ("type: noul, criteria: [Late, Early]", 'only the keys "true" and "false"'),
+        ("type: choice, criteria: {a: 7, b: Other}", "the description of 'a' is 7"),
+    ],
+)
+def test_a_question_that_jev_would_refuse(refusal, question, problem):
+    project(cases(2), question="QUESTION")
+    written = Path(CONTRACT).read_text()
+    Path(CONTRACT).write_text(written.replace("QUESTION", f"{{instructions: Is it, {question}}}"))
+    assert problem in refusal()
+
+
+@pytest.mark.parametrize(
+    ("question", "problem"),
+    [
+        ("{'type': 'noul', 'criteria': {'yes': 'Late'}}", 'only the keys "true" and "false"'),
+        ("{'type': 'choice', 'criteria': {'a': 7, 'b': 'x'}}", "the description of 'a' is 7"),
+        ("{'type': 'score', 'criteria': [1, 2]}", "the description of 0 is 1"),
+        ("Noul(instructions=['Like this?', Image(b'x')])", "an image in a question"),
+    ],
+)
+def test_an_imported_question_that_cannot_be_recorded(refusal, question, problem):
+    Path("desk_app.py").write_text(f"from typesafe_sdk import *\nQUESTION = {question}")
+    project(cases(2), question={"import": "desk_app:QUESTION"})
+    assert problem in refusal()
+
+
+@pytest.mark.parametrize(
     ("code", "problem"),
     [
         ("", "cannot import desk_app:build"),
@@ -111,6 +143,7 @@ def test_a_state_function_that_does_not_work(refusal, code, problem):
     ("option", "problem"),
     [
         ("--concurrency=0", "from 1 to 100"),
+        ("--repeats=0", "from 1 to 100"),
         ("--timeout=nan", "over 0"),
         ("--model=typesafe/jev-1.14", "needs the contract to pin `model`"),
     ],
