@@ -1,0 +1,121 @@
+"""Against a baseline, every change of a contract that can move a figure is listed."""
+
+from pathlib import Path
+
+import pytest
+from history_support import branch_off, freeze
+from support import answered, numbered, write_contract, write_rows
+
+from jev_calibration import evaluate
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+ROWS = [
+    row | {"time": "2027-01-05", "team": "x", "gold": "a", "probabilities": None}
+    for row in answered(0.9, 100, 90)
+]
+ECE = {"max": 0.05}
+RECALL = {"min": 0.5, "label": "a"}
+MONITOR = {"gates": {"accuracy": {"min": 0.5}}}
+QUESTION = {"type": "choice", "instructions": "Old", "criteria": {"a": None, "b": "Bills"}}
+
+
+def run(**keys):
+    return {"run": {"path": "demo.jsonl", **keys}}
+
+
+def listed(**keys):
+    return list(evaluate(write_contract(".", **keys), baseline="main").baseline.loosened)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "change"),
+    [
+        ({}, run(fields={"expected": "gold"}), "run.fields.expected changed from unset to gold"),
+        ({}, run(where={"team": "x"}), "run.where.team changed from unset to x"),
+        ({}, run(where={"flag": None}), "run.where.flag changed from unset to null"),
+        ({}, run(labels="demo.jsonl"), "run.labels.path changed from unset to demo.jsonl"),
+        ({}, {"split": "dev"}, "split changed from heldout to dev"),
+        ({}, {"sampling": "random"}, "sampling changed from unset to random"),
+        ({}, {"signal": "confidence"}, "signal changed from unset to confidence"),
+        ({"model": "jev-1"}, {"model": "jev-2"}, "model changed from jev-1 to jev-2"),
+        ({"baseline": "old.jsonl"}, {}, "baseline.path changed from old.jsonl to unset"),
+        (
+            {"monitor": MONITOR},
+            {"monitor": MONITOR | {"since": "2027-01-04"}},
+            "monitor.since changed from unset to 2027-01-04",
+        ),
+        (
+            {"gates": {"recall": RECALL}},
+            {"gates": {"recall": RECALL | {"label": "b"}}},
+            "recall.label changed from a to b",
+        ),
+        (
+            {},
+            {"gates": {"ece": ECE | {"accept": {"up_to": 0.2, "until": "2099-01-01", "why": "x"}}}},
+            "ece.accept.up_to changed from unset to 0.2",
+        ),
+        (
+            {"question": QUESTION},
+            {"question": QUESTION | {"instructions": "New words"}},
+            'question.instructions changed from Old to "New words"',
+        ),
+        (
+            {"question": QUESTION},
+            {"question": QUESTION | {"criteria": {"b": "Bills", "a": None}}},
+            'question.options changed from ["a","b"] to ["b","a"]',
+        ),
+        (
+            {"question": {"type": "choice"}, "outcome": {"any_of": "a"}},
+            {},
+            "outcome.any_of changed from a to unset",
+        ),
+    ],
+)
+def test_a_change_is_listed(before, after, change):
+    write_contract(".", ROWS, **before)
+    branch_off()
+    assert change in listed(**after)
+
+
+def test_what_only_tightens_or_respells_is_not_listed():
+    write_contract(".", ROWS, automation={"threshold": 0.5})
+    branch_off()
+    gates = {"ece": {"max": "4%"}, "accuracy": {"min": 0.5}}
+    slices = {"team": {"field": "team", "gates": gates}}
+    keys = {"version": 2, "split": "heldout", "automation": {"threshold": "50%"}}
+    assert listed(gates=gates, slices=slices, **keys, **run()) == []
+
+
+def test_a_loosened_default_and_a_value_from_a_file_are_listed():
+    def shared(limit, threshold):
+        Path("defaults.yaml").write_text(f"gates: {{ece: {{max: {limit}}}}}")
+        Path("app.toml").write_text(f"[jev]\nthreshold = {threshold}")
+
+    shared(0.05, 0.85)
+    automation = {"threshold": {"file": "../app.toml", "at": "jev.threshold"}}
+    keys = {"extends": "../defaults.yaml", "gates": None, "automation": automation}
+    contract = write_contract("gates", ROWS, **keys)
+    branch_off()
+    shared(0.2, 0.5)
+    assert evaluate(contract, baseline="main").baseline.loosened == [
+        "ece was loosened from max 0.05 to 0.2",
+        "automation.threshold changed from 0.85 to 0.5",
+    ]
+
+
+def test_a_deleted_lock_is_listed():
+    write_contract(".", ROWS)
+    freeze()
+    branch_off()
+    Path("demo.jev.lock").unlink()
+    assert listed() == ["the lock demo.jev.lock was deleted"]
+
+
+def test_a_replaced_pinned_run_is_listed():
+    write_rows("old.jsonl", numbered(answered(0.9, 100, 99)))
+    write_contract(".", ROWS, baseline="old.jsonl")
+    branch_off()
+    assert listed(baseline="old.jsonl") == []
+    write_rows("old.jsonl", numbered(ROWS))
+    assert listed(baseline="old.jsonl") == ["the pinned baseline old.jsonl holds another run"]
