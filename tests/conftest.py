@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -55,3 +56,13 @@ def example(pytester):
     source, caches = Path(__file__).parents[1] / "example_project", shutil.ignore_patterns("__py*")
     shutil.copytree(source, pytester.path, dirs_exist_ok=True, ignore=caches)
     return pytester
+
+
+@pytest.fixture
+def own_imports(monkeypatch, tmp_path):
+    """Forgets the modules that the test's contracts imported from its folder."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__") if module else "").startswith(str(tmp_path)):
+            del sys.modules[name]

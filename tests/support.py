@@ -25,6 +25,22 @@ def choice(score, right=True, **more):
     return {"expected": "a" if right else "b", "actual": answer, **more}
 
 
+def picked(probabilities, gold, **more):
+    """A row whose answer is the likeliest option, with TypeSafe's confidence."""
+    answer, even = max(probabilities, key=probabilities.get), 1 / len(probabilities)
+    confidence = round((probabilities[answer] - even) / (1 - even), 6)
+    actual = {"type": "choice", "choice": answer, "confidence": confidence}
+    return {"expected": gold, "actual": actual | {"probabilities": probabilities}, **more}
+
+
+def rated(probabilities, gold, **more):
+    """A Score's row, from the probability of each level."""
+    mean = round(sum(level * share for level, share in enumerate(probabilities)), 6)
+    shares = {str(level): share for level, share in enumerate(probabilities)}
+    actual = {"type": "score", "score": mean, "confidence": 0.5, "probabilities": shares}
+    return {"expected": gold, "actual": actual, **more}
+
+
 def noul(score, yes, **more):
     return {"expected": yes, "actual": {"type": "noul", "noul": score}, **more}
 
@@ -140,6 +156,10 @@ def refusal(rows=None, **keys):
     with pytest.raises(CalibrationError) as caught:
         judge(rows, **keys)
     return str(caught.value)
+
+
+def failing(result):
+    return [check.name for check in result.checks if not check.passed]
 
 
 def kinds(result):
