@@ -29,7 +29,7 @@ def automated(sample: Sample) -> Terms:
 
 
 def automated_wrong(sample: Sample) -> Terms:
-    return sample.terms(sample.region, sample.run.wrong[sample.region])
+    return sample.terms(sample.region, sample.run.wrong[sample.region], in_region=True)
 
 
 def found(sample: Sample, label: str | None = None) -> Terms:
@@ -46,7 +46,7 @@ def missed(sample: Sample, label: str | None = None) -> Terms:
 def right_as(sample: Sample, label: str) -> Terms:
     rows, run = sample.labelled, sample.run
     rows = rows[_acted_on(sample, rows) & (run.answer.codes[rows] == sample.code_of(label))]
-    return sample.terms(rows, ~run.wrong[rows])
+    return sample.terms(rows, ~run.wrong[rows], in_region=bool(sample.contract.automation))
 
 
 def levels_off(sample: Sample) -> Terms:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from jev_calibration.arrays import ONE, Flags, Floats, Ints, starts
 from jev_calibration.contract.model import Contract
@@ -16,7 +17,7 @@ from jev_calibration.sources.columns import MISSING, Category
 from jev_calibration.stats.binning import Bin, default_bin_count, equal_count, equal_width
 from jev_calibration.stats.bounds import Estimate
 from jev_calibration.stats.ece import ece, noise_floor
-from jev_calibration.stats.tally import Tally, confidence
+from jev_calibration.stats.tally import Design, Tally, confidence
 from jev_calibration.stats.terms import Terms
 from jev_calibration.text import counted
 
@@ -115,7 +116,7 @@ class Sample:
 
     @cached_property
     def tally(self) -> Tally:
-        design = self.run.design[self.valid]
+        design = self.design[self.valid]
         return Tally.of(self.billionths, self.outcomes, self.automated, design, self.asserted)
 
     @cached_property
@@ -137,9 +138,24 @@ class Sample:
             else score
         )
 
-    def terms(self, rows: Ints, values: Any) -> Terms:
-        """Of labelled rows."""
-        return Terms(rows, values, self.run.design)
+    @cached_property
+    def design(self) -> Design:
+        return self._design_among(self.answered)
+
+    @cached_property
+    def region_design(self) -> Design:
+        return self._design_among(self.answered[self.run.automated[self.answered]])
+
+    def _design_among(self, rows: Ints) -> Design:
+        """Any of these rows could have been labelled, so bounds allow for the heaviest of them."""
+        design = self.run.design
+        if design.weights is None or design.unit is None or not len(rows):
+            return design
+        return replace(design, unseen=float(design.weights[design.unit[rows]].max()))
+
+    def terms(self, rows: Ints, values: Any, *, in_region: bool = False) -> Terms:
+        """Of labelled rows. `in_region` says that only automated rows can count."""
+        return Terms(rows, values, self.region_design if in_region else self.design)
 
     def code_of(self, label: str) -> int:
         return (self.run.aliases or Options.of(self.run.answer.names).find)(label)

@@ -23,6 +23,7 @@ from jev_calibration.runs.matching import check_named, stacked
 from jev_calibration.runs.options import choice_options
 from jev_calibration.runs.replies import Replies
 from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Provenance, Run, of_kind
+from jev_calibration.runs.sheet_ids import restored
 from jev_calibration.sources.columns import Category, CategoryBuilder
 from jev_calibration.sources.ids import Ids
 from jev_calibration.stats.tally import Design
@@ -104,7 +105,10 @@ class _Decider:
         self.replies = {name: replies for name, (_, replies) in parts.items()}
         self.ids, self.keys, self.origin = _union(list(self.runs.values()))
         self.rows = {name: self.keys.find_in(run.pair_keys) for name, run in self.runs.items()}
-        self.label_rows = None if labels is None else self.ids.find_in(labels.ids)
+        self.label_rows = None
+        if labels is not None:
+            ids = restored(labels.ids, self.ids) if contract.sampling else labels.ids
+            self.label_rows = self.ids.find_in(ids)
 
     def run(self, wanted: Wanted) -> Run:
         contract, count = self.contract, len(self.ids)

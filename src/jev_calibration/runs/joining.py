@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jev_calibration.arrays import MISSING, Flags, Floats, Ints
 from jev_calibration.contract.labels import loosely
@@ -113,6 +114,10 @@ class Joined:
 
     def _join(self, labels: Extract) -> None:
         labels.refuse_repeats()
+        if self.contract.sampling:
+            from jev_calibration.runs.sheet_ids import restored
+
+            labels = replace(labels, ids=restored(labels.ids, self.rows.ids))
         self.labels = labels
         found = self.rows.ids.find_in(labels.ids)
         absent = np.ones(len(labels) + 1, bool)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from fractions import Fraction
 
 import numpy as np
+from msgspec.structs import replace
 
 from jev_calibration.arrays import ONE, starts
 from jev_calibration.stats.bounds import MARGIN, Estimate, Interval, Mean, bisect, joined_arms
@@ -87,7 +88,9 @@ def auroc(tally: Tally) -> Estimate:
         of_hits = np.repeat(twice_below / (2 * all_misses), width)
         of_misses = np.repeat(1 - (np.cumsum(hits) - hits / 2) / all_hits, width)
         (hit_low, hit_high), (miss_low, miss_high) = (
-            tally[side].mean(placement[side]).bounds(alpha * MARGIN, growth)
+            replace(tally[side], design=tally.design[side])
+            .mean(placement[side])
+            .bounds(alpha * MARGIN, growth)
             for placement, side in ((of_hits, tally.outcome), (of_misses, ~tally.outcome))
         )
         area, overlap = float(value), tally.overlap(tally.outcome)

@@ -22,6 +22,8 @@ class Design(Struct, frozen=True):
     unit: Ints | None = None
     groups: Ints | None = None
     weights: Floats | None = None
+    unseen: float = 0.0
+    """The largest weight that such a case could have had, even if the sample holds none."""
 
     @classmethod
     def of(cls, group: Ints | None = None, weight: Floats | None = None) -> Self:
@@ -35,7 +37,7 @@ class Design(Struct, frozen=True):
         return cls(unit, pairs // len(weights), weights[pairs % len(weights)])
 
     def __getitem__(self, cases: Ints | Flags | slice) -> "Design":
-        return self if self.unit is None else Design(self.unit[cases], self.groups, self.weights)
+        return self if self.unit is None else replace(self, unit=self.unit[cases])
 
     @property
     def group(self) -> Ints | None:
@@ -96,7 +98,7 @@ class Tally(Struct, frozen=True):
         first = starts(key)
         count, key = np.diff(first, append=len(key)), key[first]
         if design.unit is not None:
-            design = Design(key & (2**_UNIT_BITS - 1), design.groups, design.weights)
+            design = replace(design, unit=key & (2**_UNIT_BITS - 1))
             key >>= _UNIT_BITS
         return cls(key >> 3, key & 4 > 0, key & 2 > 0, key & 1 > 0, design, count)
 
@@ -114,7 +116,9 @@ class Tally(Struct, frozen=True):
 
     def __getitem__(self, cells: slice | Flags) -> "Tally":
         flags = self.outcome[cells], self.asserted[cells], self.automated[cells]
-        return Tally(self.score[cells], *flags, self.design[cells], self.count[cells])
+        # A stretch of scores has rates of its own, which the rest of the traffic says nothing of.
+        design = replace(self.design[cells], unseen=0.0)
+        return Tally(self.score[cells], *flags, design, self.count[cells])
 
     @property
     def cases(self) -> int:
@@ -162,7 +166,10 @@ class Tally(Struct, frozen=True):
         return Estimate(self.average(event), self.rate(event).bounds)
 
     def mean(self, values: Floats, floor: float = 0.0, ceiling: float = 1.0) -> Mean:
-        return mean_of(values, self.count, self.design.group, floor, ceiling, self.design.weight)
+        design = self.design
+        return mean_of(
+            values, self.count, design.group, floor, ceiling, design.weight, design.unseen
+        )
 
 
 def confidence(score: Ints, asserted: Flags) -> Ints:

@@ -73,7 +73,9 @@ class Terms(Struct, frozen=True):
 
 def summarise(values: Floats, design: Design, floor: float, ceiling: float) -> Mean:
     cells, count, design = _cells(values, design)
-    return mean_of(cells.astype(float), count, design.group, floor, ceiling, design.weight)
+    return mean_of(
+        cells.astype(float), count, design.group, floor, ceiling, design.weight, design.unseen
+    )
 
 
 def _cells(values: Any, design: Design) -> tuple[Any, Ints, Design]:
