@@ -108,7 +108,8 @@ def test_every_field_that_was_read_is_named():
 
 @pytest.mark.parametrize("column", ["level", "score"])
 def test_a_slice_by_the_users_own_column(column):
-    rows = block(0.9, 40, 36, **{column: "gold"}) + block(0.9, 40, 20, **{column: "basic"})
+    rows = [row | {column: "gold"} for row in block(0.9, 40, 36)]
+    rows += [row | {column: "basic"} for row in block(0.9, 40, 20)]
     check = judge(rows, slices={"by": {"field": column, "gates": {"ece": {"max": 0.1}}}}).checks[
         "ece[by]"
     ]

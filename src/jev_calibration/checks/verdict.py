@@ -113,7 +113,7 @@ def _cases_needed(
 ) -> int | None:
     """The cases at which the interval's arm toward the limit would no longer reach it."""
     distance, end = abs(value - gate.limit), int(value < gate.limit)
-    if distance < 1e-9:
+    if distance < 1e-9 or not isfinite(interval[end]):
         return None
     # An arm shrinks as a power of the cases: the square root as a rule, faster near 0 and 1.
     # Each step learns that power from the last two arms.

@@ -18,7 +18,7 @@ from jev_calibration.contract.gates import GateReader, Rule
 from jev_calibration.contract.model import Contract, Decision, Gate, Slice
 from jev_calibration.contract.outcome import Action, Outcome, YesOrNo
 from jev_calibration.contract.question import Question, QuestionError, question_from
-from jev_calibration.contract.references import Past, Resolver, members_of
+from jev_calibration.contract.references import Past, Resolver, picked_question
 from jev_calibration.contract.scalars import Name, Signal
 from jev_calibration.contract.sections import (
     Baseline,
@@ -155,7 +155,7 @@ class _Loader:
                 raise QuestionError(f"question has both `{origin}` and its own wording. Keep one.")
             else:
                 found = self.resolver.value(section, self.document.child("question"), "question")
-                question = question_from(*_picked(found, section.name), worded=True)
+                question = question_from(*picked_question(found, section.name), worded=True)
             if section.type not in (None, question.type) and not self.resolver.past:
                 target = section.import_ or section.file
                 raise QuestionError(f"{target} is a {question.type}, not a {section.type}.")
@@ -311,16 +311,3 @@ class _Loader:
 
     def _error(self, problem: str, *keys: str) -> ContractError:
         return self.document.child(*keys).error(problem)
-
-
-def _picked(found: object, name: str | None) -> tuple[object, str | None]:
-    """One question and its name, out of a mapping that may hold several."""
-    members = members_of(found) if isinstance(found, Mapping) else {}
-    if not members or isinstance(members.get("type"), str):
-        return found, name
-    if name is None and len(members) == 1:
-        [name] = members
-    if name is None or name not in members:
-        known = suggestion(name or "", members)
-        raise QuestionError(f"this holds several questions. Pick one with `name`. {known}")
-    return members[name], name

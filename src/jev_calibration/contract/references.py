@@ -14,6 +14,7 @@ from jev_calibration import limits
 from jev_calibration.contract.binding import bind
 from jev_calibration.contract.document import Node, node_of, read_document
 from jev_calibration.contract.imports import ImportFailure, import_object
+from jev_calibration.contract.question import QuestionError
 from jev_calibration.contract.sections import ReferenceSection
 from jev_calibration.errors import ContractError, listing, quoted, suggestion
 from jev_calibration.paths import File, Folder
@@ -122,3 +123,16 @@ def members_of(value: object) -> dict[str, object]:
         value = dict(enumerate(value))
     items = value.items() if isinstance(value, Mapping) else ()
     return {str(key.value if isinstance(key, Enum) else key): member for key, member in items}
+
+
+def picked_question(found: object, name: str | None) -> tuple[object, str | None]:
+    """One question and its name, out of a mapping that may hold several."""
+    members = members_of(found) if isinstance(found, Mapping) else {}
+    if not members or isinstance(members.get("type"), str):
+        return found, name
+    if name is None and len(members) == 1:
+        [name] = members
+    if name is None or name not in members:
+        known = suggestion(name or "", members)
+        raise QuestionError(f"this holds several questions. Pick one with `name`. {known}")
+    return members[name], name

@@ -118,8 +118,8 @@ class Joined:
             from jev_calibration.runs.sheet_ids import restored
 
             labels = replace(labels, ids=restored(labels.ids, self.rows.ids))
-        self.labels = labels
         found = self.rows.ids.find_in(labels.ids)
+        self.labels = labels.sharing_ids(self.rows.ids, found)
         absent = np.ones(len(labels) + 1, bool)
         absent[found] = False
         rowless = np.flatnonzero(absent[:-1])

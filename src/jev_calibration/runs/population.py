@@ -122,7 +122,9 @@ class Classifier:
         self._scored = scored | (joined.padded(answers.probability) != MISSING)
         if answers.margin is not None:
             columns["margin"] = joined.padded(answers.margin)
-        answered = scored & (self._failed.codes == MISSING) & ~self._edited
+        answered = scored & (self._failed.codes == MISSING)
+        if (unedited := answered & ~self._edited).any():
+            answered = unedited
         self._signals = signals = choose_signals(self.contract, columns, answered, prefer)
         self._score, self._trigger = (
             signals.columns[signals.signal],

@@ -1,6 +1,7 @@
 """Figures that are a mean, a share or a quantile of one value for each case."""
 
 from bisect import bisect_left
+from collections.abc import Callable
 from fractions import Fraction
 from math import inf
 from typing import Any
@@ -51,22 +52,18 @@ class Terms(Struct, frozen=True):
         values, count, design = _cells(self.values, self.design[self.rows])
         mass = np.cumsum(count if design.weight is None else count * design.weight)
         value = values[np.searchsorted(mass, share * mass[-1] * (1 - 1e-12))]
-        distinct, cell = values[starts(values)], np.zeros(len(values), bool)
+        distinct, cell = np.append(0, values[starts(values)]), np.zeros(len(values), bool)
         cells = Tally(cell.astype(np.int8), cell, cell, cell, design, count)
 
         def bounds(alpha: float, growth: float) -> Interval:
-            def first(passes: Any) -> int:
-                return bisect_left(range(len(distinct)), True, key=passes)
+            def first_to_reach(bound: Callable[[Mean, float, float], float]) -> float:
+                def reaches(value: float) -> bool:
+                    return bound(cells.rate(values <= value), alpha, growth) >= share
 
-            low = first(lambda at: cells.rate(values <= distinct[at]).upper(alpha, growth) >= share)
-            high = first(lambda at: cells.rate(values < distinct[at]).lower(alpha, growth) >= share)
-            return float(distinct[low]), float(distinct[high]) if high < len(distinct) else _top(
-                alpha, growth
-            )
+                place = bisect_left(distinct, True, key=reaches)
+                return float(distinct[place]) if place < len(distinct) else inf
 
-        def _top(alpha: float, growth: float) -> float:
-            enough = cells.rate(~cell).lower(alpha, growth) >= share
-            return float(distinct[-1]) if enough else inf
+            return first_to_reach(Mean.upper), first_to_reach(Mean.lower)
 
         return Estimate(Fraction(repr(float(value))), bounds)
 
