@@ -28,6 +28,7 @@ _SHORTLIST = 20
 _LEAST_CASES = 10
 _LEAST_GAP = 0.01
 _VARIANCE_FLOOR = 0.1
+_IMAGINED_CASES = 5
 
 
 class Subgroup(Struct, frozen=True):
@@ -111,12 +112,22 @@ class _Search:
         error = _means(stratum, cases.wrong * self.weight)
         # A wrong answer tells more where wrong answers are rare.
         self.residual = (cases.wrong - error) / (error * (1 - error) + _VARIANCE_FLOOR)
-        # Labels may have been picked for being wrong, so light and heavy cases are kept apart.
-        heaviness = np.log2(self.weight.clip(2**-15, 2**15)).round().astype(np.intp) + 16
-        alike, size = stratum.astype(np.intp) * 32 + heaviness, np.bincount(stratum)[stratum]
-        self.spread = np.sqrt(_means(alike, self.residual**2) * size / (size - 1).clip(min=1))
-        self.skew = np.cbrt(_means(alike, self.residual**3))
+        size = np.bincount(stratum)[stratum]
+        self.spread = np.sqrt(self._moment(2) * size / (size - 1).clip(min=1))
+        self.skew = np.cbrt(self._moment(3))
         self.group = None if cases.group is None else _renumbered(cases.group)
+
+    def _moment(self, power: int) -> Floats:
+        """Of the residual, among the cases of each one's stratum that have a similar weight.
+
+        Weights are kept apart because labels may have been picked for being wrong. A few heavy
+        cases may all be right by luck, so some that are like the whole stratum are imagined too.
+        """
+        stratum, powers = self.cases.stratum, self.residual**power
+        heaviness = np.log2(self.weight.clip(2**-15, 2**15)).round().astype(np.intp) + 16
+        alike = stratum.astype(np.intp) * 32 + heaviness
+        imagined = _IMAGINED_CASES * _means(stratum, powers * self.weight)
+        return (_sums(alike, powers) + imagined) / (_sums(alike, None) + _IMAGINED_CASES)
 
     def weakest(self, risk: float) -> dict[int, int] | None:
         varied = np.flatnonzero(np.ptp(self.cases.fields, axis=1)).tolist()
@@ -147,7 +158,8 @@ class _Search:
     def _z(self, where: dict[int, int]) -> float:
         inside = self.cases.within(where)
         contrast = self.weight * (inside - _means(self.cases.stratum, self.weight * inside))
-        spread, skew = contrast * self.spread, contrast * self.skew
+        # Skews of both signs would cancel, and hide how heavy the tail is.
+        spread, skew = contrast * self.spread, (contrast * self.skew).clip(min=0)
         variance, third = spread**2, skew * skew * skew
         if self.group is not None:
             # A group may err together only where its cases are alike, as repeats of a case do.
