@@ -1,0 +1,21 @@
+# Set the CI/CD variable JEV_CALIBRATION_SOURCE to where you get the plugin: a git URL or a wheel.
+calibration:
+  image: python:3.13 # the slim images have no git
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "merge_request_event"
+  variables:
+    GIT_DEPTH: "0" # the baseline is read from the history of the target branch
+  script:
+    - pip install . "$JEV_CALIBRATION_SOURCE"
+    - >
+      pytest --jev-calibration
+      --jev-calibration-baseline="$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+      --jev-calibration-report=calibration-report
+      --junitxml=junit.xml
+  artifacts:
+    when: always
+    expose_as: Calibration report
+    paths:
+      - calibration-report/
+    reports:
+      junit: junit.xml
