@@ -1,9 +1,8 @@
 """The marker, the fixtures and the hooks."""
 
 import pytest
+from plugin_support import FLAG
 from support import calibrated, inverted, write_contract
-
-FLAG = "--jev-calibration"
 
 
 @pytest.fixture

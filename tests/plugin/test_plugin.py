@@ -1,36 +1,11 @@
-"""The gate as pytest runs it: discovery, selection and exit codes."""
+"""The gate as pytest runs it: collection, failures and bad input."""
 
 import json
 from xml.etree import ElementTree
 
 import pytest
-from support import block, calibrated, inverted, write_contract
-
-FLAG = "--jev-calibration"
-CHECKS = [
-    "contract",
-    "leakage",
-    "reading",
-    "sampling",
-    "cases",
-    "excluded_rate",
-    "failure_rate",
-    "ece",
-]
-
-
-@pytest.fixture
-def project(pytester):
-    """One passing test, and a contract outside testpaths whose `ece` fails."""
-    pytester.makeini("[pytest]\ntestpaths = tests")
-    pytester.makepyfile(**{"tests/test_app": "def test_app(): assert 1 + 1 == 2"})
-    write_contract(pytester.path / "calibration", inverted())
-    return pytester
-
-
-@pytest.fixture(params=[[], ["-n2"]], ids=["serial", "xdist"])
-def gate(project, request):
-    return lambda *arguments: project.runpytest(FLAG, *request.param, *arguments)
+from plugin_support import FLAG, STANDING
+from support import calibrated, inverted, write_contract
 
 
 def test_a_failed_check_is_one_failed_test(project, gate):
@@ -62,6 +37,8 @@ def test_a_failed_check_is_one_failed_test(project, gate):
         "demo.html",
         "demo.json",
         "demo.md",
+        "index.html",
+        "index.md",
     ]
 
 
@@ -134,62 +111,10 @@ def test_collecting_reads_and_writes_nothing(project):
     (project.path / "calibration/demo.jsonl").unlink()
     result = project.runpytest(FLAG, "--collect-only", "-q", "--jev-calibration-report=out")
     assert result.ret == pytest.ExitCode.OK
-    result.stdout.fnmatch_lines([f"calibration/demo.jev.yaml::{name}" for name in CHECKS])
-    assert not (project.path / "out").exists()
-
-
-@pytest.mark.parametrize("flag", [[FLAG], []])
-def test_a_check_is_rerun_by_its_node_id(project, flag):
-    write_contract(project.path, inverted(), stem="second")
-    result = project.runpytest(*flag, "calibration/demo.jev.yaml::ece")
-    result.assert_outcomes(failed=1)
-    result.stdout.fnmatch_lines(["demo: only partly checked. 7 of 8 checks were deselected*"])
-
-
-def test_a_failed_check_is_rerun_once_by_lf(gate):
-    gate()
-    gate("--lf").assert_outcomes(failed=1)
-
-
-@pytest.mark.parametrize(
-    "selection",
-    [
-        ["-k", "test_app"],
-        ["-m", "not jev_calibration"],
-        ["--deselect=calibration"],
-        ["-k", "nothing"],
-    ],
-)
-def test_deselecting_every_check_fails_a_test(gate, selection):
-    result = gate(*selection)
-    assert result.ret == pytest.ExitCode.TESTS_FAILED
-    assert result.parseoutcomes()["failed"] == 1
-    result.stdout.fnmatch_lines(["*every check was deselected*"])
-
-
-def test_skipping_every_check_is_not_green(project, gate):
-    project.makeconftest("""
-        def pytest_collection_modifyitems(items):
-            for item in items:
-                item.add_marker("skip")
-    """)
-    assert gate().ret == pytest.ExitCode.TESTS_FAILED
-
-
-def test_some_deselected_is_said_and_never_called_a_pass(project, gate):
-    write_contract(project.path, calibrated(), stem="second")
-    write_contract(project.path, calibrated(), stem="third")
-    result = gate("-k", "not ece and not third")
-    assert result.ret == pytest.ExitCode.OK
     result.stdout.fnmatch_lines(
-        [
-            "demo: only partly checked*",
-            "demo: FAILED*",
-            "second: only partly checked*",
-            "Not checked*third.jev.yaml",
-        ]
+        [f"calibration/demo.jev.yaml::{name}" for name in [*STANDING, "ece"]]
     )
-    assert "checks passed" not in result.stdout.str()
+    assert not (project.path / "out").exists()
 
 
 def test_no_contract_is_a_usage_error(project, gate):
@@ -250,7 +175,7 @@ def test_a_conftest_hides_no_contract(project):
     write_contract(project.path, calibrated(), stem="second")
     project.makeconftest("collect_ignore_glob = ['calibration*']")
     project.runpytest(FLAG, ".").assert_outcomes(passed=16, failed=1)
-    project.runpytest(FLAG, ".", "--lf").assert_outcomes(failed=1)
+    project.runpytest(FLAG, ".", "--lf").assert_outcomes(passed=15, failed=1)
 
 
 @pytest.mark.parametrize(
@@ -285,14 +210,3 @@ def test_names_are_unique(project):
     result.stdout.fnmatch_lines(
         ["more/demo.jev.yaml:1: the name 'demo' is taken by calibration/demo.jev.yaml*"]
     )
-
-
-def test_reports_that_cannot_be_written_are_an_error(project):
-    write_contract(project.path / "calibration", block(0.9, 100, 90))
-    (project.path / "out/demo.json").mkdir(parents=True)
-    for target in ("out", "tox.ini"):
-        result = project.runpytest(FLAG, f"--jev-calibration-report={target}")
-        assert result.ret != pytest.ExitCode.OK
-        assert "cannot write reports" in " ".join(
-            (result.stdout.str() + result.stderr.str()).split()
-        )

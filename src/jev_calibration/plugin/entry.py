@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import sys
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from typing import TYPE_CHECKING
 
 import pytest
 
+from jev_calibration.discovery import PATHS_SETTING
 from jev_calibration.plugin import hookspecs
-from jev_calibration.plugin.options import MARKER, named_contracts
+from jev_calibration.plugin.options import MARKER, asks_for_gate, report_folder
 
 if TYPE_CHECKING:
     from collections.abc import Sequence
@@ -38,6 +40,14 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
     finder = _WithoutRewriting()
     sys.meta_path.insert(0, finder)
     early_config.add_cleanup(lambda: sys.meta_path.remove(finder))
+    if folder := report_folder(early_config, early_config.known_args_namespace):
+        from jev_calibration.errors import CalibrationError
+        from jev_calibration.reports.folder import ReportFolder
+
+        # A broken conftest ends the run before any later hook, and must leave no green report.
+        # If the folder cannot be written, the publisher says so when the session starts.
+        with suppress(CalibrationError):
+            ReportFolder(folder).clear()
 
 
 def pytest_addhooks(pluginmanager: pytest.PytestPluginManager) -> None:
@@ -54,12 +64,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--jev-calibration-report",
         metavar="DIR",
-        help="Gate, and write each contract's JSON, Markdown and HTML report to DIR.",
+        help=(
+            "Gate, and write an overview and each contract's JSON, Markdown and HTML report to DIR."
+        ),
     )
     group.addoption(
         "--jev-calibration-baseline",
         metavar="REF",
-        help="Gate, and compare each contract with its run at this git ref.",
+        help="Gate, and compare each contract with its run at this git ref or folder.",
     )
     group.addoption(
         "--jev-calibration-show-state",
@@ -67,7 +79,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
         help="Show each listed case's state in the terminal and the HTML report.",
     )
     parser.addini(
-        "jev_calibration_paths",
+        PATHS_SETTING,
         "Folders or files in which to find contracts (default: the root directory).",
         type="paths",
     )
@@ -78,13 +90,7 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers",
         f"{MARKER}(*names): bind a test to these calibration contracts, or to each of them.",
     )
-    option = config.option
-    if (
-        option.jev_calibration
-        or option.jev_calibration_report is not None
-        or option.jev_calibration_baseline is not None
-        or named_contracts(config)
-    ):
+    if asks_for_gate(config):
         from jev_calibration.plugin.collect import GatePlugin
 
         config.pluginmanager.register(GatePlugin(project_of(config)), "jev-calibration-gate")

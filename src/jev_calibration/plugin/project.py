@@ -2,14 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 import pytest
+from msgspec.structs import replace
 
-from jev_calibration.discovery import find_contracts, identity
+from jev_calibration.discovery import PATHS_SETTING, contracts_in, identity
 from jev_calibration.errors import CalibrationError, ContractError, listing, quoted, suggestion
+from jev_calibration.paths import Folder
 from jev_calibration.plugin.presentation import report_of
 from jev_calibration.text import log_safe
 
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
     from jev_calibration.result import Result
 
 _Value = TypeVar("_Value")
+_CRASHES = (Exception, pytest.fail.Exception, pytest.skip.Exception)
 _PROJECT: "pytest.StashKey[Project]" = pytest.StashKey()
 
 
@@ -31,20 +35,28 @@ class Project:
         self._results: dict[Path, Result | CalibrationError] = {}
         self._reports: dict[Path, Report] = {}
         self._named: dict[str, Path] = {}
+        self.deselected: dict[str, list[str]] = {}
+        """The checks that the user left out, by the contract's file."""
 
     @property
     def places(self) -> list[Path]:
-        return self.config.getini("jev_calibration_paths") or [self.config.rootpath]
+        return self.config.getini(PATHS_SETTING) or [self.config.rootpath]
 
     @cached_property
     def paths(self) -> list[Path]:
-        skipped = self.config.getini("norecursedirs")
-        found = {place: list(find_contracts(place, skipped)) for place in self.places}
-        if len(found) > 1 and (empty := [place for place, paths in found.items() if not paths]):
-            raise pytest.UsageError(
-                f"jev_calibration_paths names {empty[0]}, which has no contract."
-            )
-        return list({identity(path): path for paths in found.values() for path in paths}.values())
+        """The project's contracts. Raises CalibrationError if it has none."""
+        return self.outside_baseline(contracts_in(self.places, self.config.getini("norecursedirs")))
+
+    def outside_baseline(self, contracts: list[Path]) -> list[Path]:
+        """A baseline folder may lie in the project, and its contracts are those of the past."""
+        name = self.config.option.jev_calibration_baseline
+        past = self.ref.folder if name and Path(name).is_dir() and self.ref else None
+        if past is None or self.config.rootpath.resolve().is_relative_to(past):
+            return contracts
+        return [path for path in contracts if not identity(path).is_relative_to(past)]
+
+    def file_of(self, path: Path) -> str:
+        return Folder(path.parent, self.config.rootpath).name_of(path)
 
     @cached_property
     def ref(self) -> "Ref | None":
@@ -83,6 +95,11 @@ class Project:
 
         return _once(self._results, contract.path, judge)
 
+    def error(self, contract: "Contract") -> CalibrationError | None:
+        """Why it could not be judged, once that has been tried."""
+        outcome = self._results.get(contract.path)
+        return outcome if isinstance(outcome, CalibrationError) else None
+
     def gates(self, contract: "Contract") -> list["Gate"]:
         return contract.gates_in_force(ref=self.config.option.jev_calibration_baseline is not None)
 
@@ -91,11 +108,22 @@ class Project:
 
         if contract.path not in self._reports:
             try:
-                report = report_of(self.config, self.result(contract))
+                report = self._judged_report(contract)
             except CalibrationError as error:
                 report = unjudged_report(contract, str(error), self.gates(contract))
+            except _CRASHES as error:
+                # The failed test has the traceback. Raised here, it would end pytest itself.
+                problem = f"the gate, or a hook that it called, raised {quoted(error, 200)}."
+                report = unjudged_report(contract, problem, self.gates(contract))
             self._reports[contract.path] = report
         return self._reports[contract.path]
+
+    def _judged_report(self, contract: "Contract") -> "Report":
+        result = self.result(contract)
+        if not (deselected := self.deselected.get(contract.file)):
+            return report_of(self.config, result)
+        report = report_of(self.config, _without_checks(result, deselected))
+        return replace(report, deselected=deselected)
 
     @cached_property
     def _paths_by_name(self) -> dict[str, list[Path]]:
@@ -107,13 +135,15 @@ class Project:
         return paths
 
     def names(self) -> list[str]:
-        return sorted(self._paths_by_name)
+        """Empty if they cannot be found. `named` then says why."""
+        try:
+            return sorted(self._paths_by_name)
+        except CalibrationError:
+            return []
 
     def named(self, name: object) -> "Contract":
         """The contract of this name. With no name, the project's only one."""
-        names = self.names()
-        if not names:
-            raise ContractError(self.nothing_found())
+        names = sorted(self._paths_by_name)
         if name is None and len(names) > 1:
             raise ContractError(
                 f'Mark the test @pytest.mark.jev_calibration("NAME") with one of: {listing(names)}.'
@@ -124,12 +154,6 @@ class Project:
             )
         contracts = [self.contract(path) for path in self._paths_by_name[str(name or names[0])]]
         return contracts[0]
-
-    def nothing_found(self) -> str:
-        return (
-            f"no contract (*.jev.yaml) was found in {listing(self.places)}. `jev-calibration init "
-            "RUN` writes one."
-        )
 
     @contextmanager
     def failing(self) -> Iterator[None]:
@@ -144,6 +168,23 @@ def project_of(config: pytest.Config) -> Project:
     if _PROJECT not in config.stash:
         config.stash[_PROJECT] = Project(config)
     return config.stash[_PROJECT]
+
+
+def _without_checks(result: "Result", deselected: list[str]) -> "Result":
+    """The user left these out of the verdict, so they count as skipped, and never as passed."""
+    from jev_calibration.checks.check import Check, Checks
+
+    def left_out(check: Check) -> Check:
+        kept = ("name", "limit", "bound", "decide", "line", "kind", "slice", "file", "unit")
+        outcome = "" if check.passed else f", and would not have held: {check.message}"
+        settings = {key: getattr(check, key) for key in kept}
+        return Check(passed=True, skipped=True, message=f"it was deselected{outcome}", **settings)
+
+    narrowed = copy(result)
+    narrowed.checks = Checks(
+        left_out(check) if check.name in deselected else check for check in result.checks
+    )
+    return narrowed
 
 
 def _once(

@@ -1,172 +1,135 @@
 """Prints the summary and writes the reports. Under xdist only the controller has one."""
 
-import os
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal
 
 import pytest
 
-from jev_calibration.errors import CalibrationError, listing
+from jev_calibration.errors import CalibrationError
 from jev_calibration.plugin.failure import CheckFailure
-from jev_calibration.plugin.items import NothingChecked
+from jev_calibration.plugin.ledger import PARCEL, Ledger
+from jev_calibration.plugin.options import report_folder
 from jev_calibration.plugin.presentation import terminal_width
 from jev_calibration.plugin.project import Project
 from jev_calibration.reports import github
 from jev_calibration.reports.folder import ReportFolder
-from jev_calibration.reports.markdown_text import code
-from jev_calibration.text import wrapped
+from jev_calibration.reports.overview import Overview
+from jev_calibration.text import log_safe
 
-if TYPE_CHECKING:
-    from jev_calibration.reports.model import Report
-
-PAYLOAD = "jev_calibration_parcel"
-
-_REMOVED = "Removed or moved since the baseline"
+_GATE_TEST = "jev-calibration"
 
 
 class Publisher:
-    def __init__(self, project: Project, paths: Sequence[Path]) -> None:
+    def __init__(self, project: Project) -> None:
         self.project = project
         self.config = config = project.config
-        self._files = [Path(os.path.relpath(path, config.rootpath)).as_posix() for path in paths]
-        self._listing = any(
-            getattr(config.option, name, False)
-            for name in ("collectonly", "setuponly", "showfixtures", "show_fixtures_per_test")
-        )
-        folder = config.option.jev_calibration_report
-        self._folder = (
-            None
-            if folder is None or self._listing
-            else ReportFolder(config.invocation_params.dir / folder)
-        )
-        self._reports: dict[str, Report] = {}
-        self._ran: dict[str, set[str]] = defaultdict(set)
-        self._annotations: list[str] = []
-        self._problems: list[str] = []
-        self._removed: list[str] = []
+        path = report_folder(config, config.option)
+        self._folder = ReportFolder(path) if path else None
+        self._ledger = Ledger()
+        self._overview: Overview | None = None
 
-    def start(self) -> None:
-        if self._listing:
-            return
+    def start(self, contracts: Sequence[Path]) -> None:
         if self._folder:
-            # First, so that no crash can leave a green report behind.
-            self._folder.clear(self._files.__contains__)
-        if not self._files:
-            self._clear_orphans()
+            self._folder.prepare()
+        self._ledger.files = list(map(self.project.file_of, contracts))
         if ref := self.project.ref:
-            self._removed = ref.removed_contracts()
-            for path in self._removed:
-                self._annotate(str(ref.top / path), 1, f"{_REMOVED}: {path}", "warning")
-            if self._removed:
-                self._clear_orphans()
+            removed = ref.removed_contracts(contracts)
+            self._ledger.removed = [self.project.file_of(ref.top / path) for path in removed]
 
-    def _clear_orphans(self) -> None:
-        """A contract that is missing or unreadable may be one that had another file before."""
-        if self._folder:
-            self._folder.clear(lambda file: not (self.config.rootpath / file).exists())
+    def refuse(self, error: CalibrationError) -> None:
+        """The gate cannot start. The overview says why, for those who read only that."""
+        self._ledger.files = ()
+        self._ledger.problems.append(str(error))
+        self._publish(finished=False)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
-        if payload := vars(report).pop(PAYLOAD, None):
-            self._clear_orphans()
-            self._annotate(
-                self._receive(payload["report"]).contract.file,
-                payload["line"],
-                str(report.longrepr),
-            )
+        if parcel := vars(report).pop(PARCEL, None):
+            self._ledger.enter(parcel, report.outcome)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if not (payload := vars(report).pop(PAYLOAD, None)):
-            return
-        self._ran[payload["file"]].add(payload["check"])
-        if "report" in payload:
-            self._receive(payload["report"])
-        if payload["failure"] and report.failed:
-            failure = CheckFailure(*payload["failure"])
-            report.longrepr = failure  # type: ignore[assignment]
-            self._annotate(*failure.reprcrash)
+        if parcel := vars(report).pop(PARCEL, None):
+            self._ledger.enter(parcel, report.outcome)
+            if "failure" in parcel and report.failed:
+                report.longrepr = CheckFailure(*parcel["failure"])  # type: ignore[assignment]
 
-    def _annotate(self, file: str, line: int, message: str, level: str = "error") -> None:
-        if github.is_running():
-            self._annotations.append(
-                github.annotation(self.config.rootpath / file, line, message, level)
-            )
-
-    def _receive(self, sent: "Report | bytes") -> "Report":
-        from jev_calibration.reports.model import Report
-
-        report = Report.unpack(sent) if isinstance(sent, bytes) else sent
-        contract = report.contract
-        if contract.file in self._reports or self._listing:
-            return report
-        # A contract refused for a repeated name owns that name's reports, since they must be red.
-        taken = any(
-            r.contract.name == contract.name and not r.passed for r in self._reports.values()
-        )
-        self._reports[contract.file] = report
-        if report.baseline and report.baseline.loosened:
-            self._annotate(contract.file, 1, "; ".join(report.baseline.loosened), "warning")
-        if self._folder and not taken:
-            try:
-                self._folder.write(report)
-            except CalibrationError as error:
-                self._problems.append(str(error))
-        return report
-
-    @pytest.hookimpl(trylast=True)
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self._listing:
-            return
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Publish while a test can still fail, so that JUnit shows whatever made the gate red."""
+        finished = False
         try:
-            if github.step_summary():
-                from jev_calibration.reports.markdown import render_markdown
+            result = yield
+            finished = True
+            return result
+        finally:
+            overview = self._publish(finished=finished)
+            # A run that stopped at a failure needs no second one to say that it stopped.
+            if overview.problems and (finished or not session.testsfailed):
+                _fail_gate_test(session, overview.problems)
 
-                reports = sorted(self._reports.values(), key=lambda r: (r.passed, r.contract.file))
-                removed = [f"> [!WARNING]\n> {_REMOVED}: {code(path)}" for path in self._removed]
-                github.add_to_step_summary([*removed, *map(render_markdown, reports)])
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
+        overview = self._overview or self._publish(finished=False)
+        yield
+        if not overview.passed and session.exitstatus == pytest.ExitCode.OK:
+            # A conftest, or pytest.exit(returncode=0), has overruled the tests that failed.
+            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+    def _publish(self, *, finished: bool) -> Overview:
+        """The overview is made anew for each output, so that it names any that failed before."""
+        ledger = self._ledger
+        if self._folder:
+            with self._noting_problems():
+                self._folder.write_reports(ledger.overview(finished=finished).reports)
+        with self._noting_problems():
+            github.add_to_step_summary(ledger.overview(finished=finished))
+        if self._folder:
+            with self._noting_problems():
+                self._folder.write_overview(ledger.overview(finished=finished))
+        self._overview = ledger.overview(finished=finished)
+        return self._overview
+
+    @contextmanager
+    def _noting_problems(self) -> Iterator[None]:
+        try:
+            yield
         except CalibrationError as error:
-            self._problems.append(str(error))
-        if session.exitstatus == pytest.ExitCode.OK:
-            if not self._ran:
-                self._problems.append(NothingChecked.MESSAGE)
-            if self._problems:
-                session.exitstatus = pytest.ExitCode.TESTS_FAILED
+            if str(error) not in self._ledger.problems:
+                self._ledger.problems.append(str(error))
 
     def pytest_terminal_summary(self, terminalreporter: Any, exitstatus: int) -> None:
-        if self._listing or exitstatus == pytest.ExitCode.USAGE_ERROR:
+        if not self._overview or exitstatus == pytest.ExitCode.USAGE_ERROR:
             return
+        from jev_calibration.reports.overview_terminal import overview_lines
+
+        config, overview = self.config, self._overview
+        lines = overview_lines(
+            overview, self._ledger.not_run, config.get_verbosity(), terminal_width()
+        )
+        if self._folder and self._folder.has_overview:
+            index = Path(config.option.jev_calibration_report, "index.html")
+            lines.append((log_safe(f"Reports are in {index.parent}. Start at {index}"), ""))
+        if github.is_running():
+            commands = github.annotations(overview, config.rootpath, self._ledger.error_places)
+            lines += [(command, "") for command in commands]
         terminalreporter.write_sep("=", "jev calibration")
-        for text, markup in self._summary():
+        for text, markup in lines:
             terminalreporter.write_line(text, **({markup: True} if markup else {}))
-        for annotation in self._annotations:
-            terminalreporter.write_line(annotation)
-
-    def _summary(self) -> Iterator[Sequence[str]]:
-        from jev_calibration.reports.terminal import summary_lines
-
-        for file, report in sorted(self._reports.items()):
-            verdict, *rest = summary_lines(report, self.config.get_verbosity(), terminal_width())
-            checks = [] if report.error else [check.name for check in report.checks]
-            if missed := [name for name in checks if name not in self._ran[file]]:
-                count = f"{len(missed)} of {len(checks)} checks were deselected or not run"
-                name = report.contract.name
-                yield from _note(f"{name}: only partly checked. {count}: {listing(missed, 8)}")
-            if not (missed and report.passed):
-                yield verdict
-            yield from rest
-        if unchecked := [file for file in self._files if file not in self._reports]:
-            yield from _note(
-                f"Not checked, since every check was deselected or not run: {listing(unchecked)}"
-            )
-        if self._removed:
-            yield from _note(f"{_REMOVED}: {listing(self._removed)}")
-        if self._folder and self._reports:
-            yield from _note(f"Reports are in {self.config.option.jev_calibration_report}", "")
-        for problem in dict.fromkeys(self._problems):
-            yield from _note(problem, "red")
 
 
-def _note(text: str, markup: str = "yellow") -> list[tuple[str, str]]:
-    return [(line, markup) for line in wrapped(text, terminal_width(), "", "  ")]
+def _fail_gate_test(session: pytest.Session, problems: Sequence[str]) -> None:
+    """Report one more test, as xdist does for a crashed worker. Nothing can skip or deselect it."""
+    hook, location = session.config.hook, (_GATE_TEST, None, _GATE_TEST)
+    lines = [(log_safe(problem), "red") for problem in problems]
+    failure: Any = CheckFailure(lines, _GATE_TEST, 1)
+    phases: tuple[Literal["setup", "call", "teardown"], ...] = ("setup", "call", "teardown")
+    session.testscollected += 1
+    hook.pytest_runtest_logstart(nodeid=_GATE_TEST, location=location)
+    for when in phases:
+        report = pytest.TestReport(_GATE_TEST, location, {}, "passed", None, when)
+        if when == "call":
+            report.outcome, report.longrepr = "failed", failure
+        hook.pytest_runtest_logreport(report=report)
+    hook.pytest_runtest_logfinish(nodeid=_GATE_TEST, location=location)

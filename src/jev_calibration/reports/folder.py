@@ -1,45 +1,92 @@
-"""The folder that reports are written to."""
+"""The folder that reports are written to. Only what the gate wrote there is ever removed."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jev_calibration.atomic import write_atomically
 from jev_calibration.errors import CalibrationError
+from jev_calibration.reports.overview import MARK, Overview
 
 if TYPE_CHECKING:
     from jev_calibration.reports.model import Report
 
-_SUFFIXES = ("html", "md", "json")
-_OPENING = re.compile(rb'\{\s*"format": \d+,\s*"passed": \w+,\s*"contract": \{\s*"file": (".*"),\n')
+_INDEX_HTML, _INDEX_MARKDOWN = "index.html", "index.md"
+_OPENING = re.compile(
+    rb'\{\s*"format": \d+,\s*"passed": \w+,\s*"contract": \{\s*"file": ".*",\s*"name": (".*"),\n'
+)
+_BYTES_SEARCHED = 65_536
 
 
 class ReportFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.has_overview = False
+        self._written: set[str] = set()
 
-    def clear(self, stale: Callable[[str], bool]) -> None:
-        """Remove the earlier reports of the contracts whose files are `stale`."""
+    def clear(self) -> None:
+        """Remove every earlier report, so that a run that stops early leaves no green one."""
+        with self._writing():
+            for name in (_INDEX_HTML, _INDEX_MARKDOWN):
+                if MARK.encode() in _start_of(self.path / name):
+                    (self.path / name).unlink(missing_ok=True)
+            for report in sorted(self.path.glob("*.json")):
+                # A copy that the user keeps under another name is the user's.
+                opening = _OPENING.match(_start_of(report))
+                if opening and json.loads(opening[1]) == report.stem:
+                    for name in (*_pages_of(report.stem), report.name):
+                        (self.path / name).unlink(missing_ok=True)
+
+    def prepare(self) -> None:
+        self.clear()
         with self._writing():
             self.path.mkdir(parents=True, exist_ok=True)
-            for report in sorted(self.path.glob("*.json")):
-                if (file := _contract_of(report)) and stale(file):
-                    for suffix in _SUFFIXES:
-                        report.with_suffix(f".{suffix}").unlink(missing_ok=True)
+        self._refuse_foreign_index()
 
-    def write(self, report: "Report") -> None:
-        from jev_calibration.reports.html import render_html
-        from jev_calibration.reports.markdown import render_markdown
+    def write_reports(self, reports: "Sequence[Report]") -> None:
+        """Of two contracts with one name, the failed one gets the reports."""
+        for report in sorted(reports, key=lambda report: not report.passed):
+            from jev_calibration.reports.html import render_html
+            from jev_calibration.reports.markdown import render_markdown
 
-        pages = {"md": render_markdown(report), "html": render_html(report)}
+            name = report.contract.name
+            html, markdown = _pages_of(name)
+            # The JSON goes first, since it is by the JSON that `clear` knows the pages.
+            self._write(f"{name}.json", report.encode())
+            self._write(markdown, render_markdown(report, linked=True))
+            self._write(html, render_html(report))
+
+    def write_overview(self, overview: Overview) -> None:
+        from jev_calibration.reports.overview_pages import overview_html, overview_markdown
+
+        self._refuse_foreign_index()
+        self._write(_INDEX_MARKDOWN, overview_markdown(overview))
+        self._write(_INDEX_HTML, overview_html(overview, self._link_to))
+        self.has_overview = True
+
+    def _link_to(self, report: "Report") -> str | None:
+        html, _ = _pages_of(report.contract.name)
+        return html if html in self._written else None
+
+    def _refuse_foreign_index(self) -> None:
+        for index in (self.path / _INDEX_HTML, self.path / _INDEX_MARKDOWN):
+            with self._writing():
+                foreign = index.is_file() and MARK.encode() not in _start_of(index)
+            if foreign:
+                raise CalibrationError(
+                    "the gate did not write this file, and will not replace it with its overview. "
+                    "Move it, or give the reports a folder of their own.",
+                    str(index),
+                )
+
+    def _write(self, name: str, content: str | bytes) -> None:
+        data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
         with self._writing():
-            write_atomically(self.path / f"{report.contract.name}.json", report.encode())
-            for suffix, page in pages.items():
-                data = page.encode(errors="backslashreplace")
-                write_atomically(self.path / f"{report.contract.name}.{suffix}", data)
+            write_atomically(self.path / name, data)
+        self._written.add(name)
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
@@ -52,9 +99,18 @@ class ReportFolder:
             ) from None
 
 
-def _contract_of(report: Path) -> str | None:
-    if not report.is_file():
-        return None
-    with report.open("rb") as stream:
-        opening = _OPENING.match(stream.read(4096))
-    return str(json.loads(opening[1])) if opening else None
+def _pages_of(contract: str) -> tuple[str, str]:
+    """The overview has the name `index`. No contract's name has a +, so nothing else collides."""
+    stem = f"{contract}+contract" if contract.casefold() == "index" else contract
+    return f"{stem}.html", f"{stem}.md"
+
+
+def _start_of(file: Path) -> bytes:
+    """Empty for what is no file or cannot be read, which is then no report of the gate's."""
+    try:
+        if not file.is_file():
+            return b""
+        with file.open("rb") as stream:
+            return stream.read(_BYTES_SEARCHED)
+    except OSError:
+        return b""

@@ -1,14 +1,26 @@
 """GitHub Actions: annotations and the step summary."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from jev_calibration.errors import CalibrationError
+from jev_calibration.errors import CalibrationError, listing
+from jev_calibration.paths import Folder
+from jev_calibration.reports.overview import REMOVED, Overview, loosened
 from jev_calibration.text import counted, log_safe
 
-# GitHub drops a step's whole summary if it is over 1 MiB.
-_SUMMARY_BYTES = 1_000_000
+# Actions shows ten annotations of each level for a step, and drops the rest in silence.
+_MOST_ANNOTATIONS = 10
+_SUMMARY_BYTES = 64_000
+
+
+class _Remark(NamedTuple):
+    contract: str
+    topic: str
+    message: str
+    file: str | None = None
+    line: int = 1
 
 
 def is_running() -> bool:
@@ -20,30 +32,110 @@ def step_summary() -> Path | None:
     return Path(path) if path else None
 
 
-def annotation(contract: Path, line: int, message: str, level: str = "error") -> str:
-    """A workflow command that marks a line of the contract."""
-    file = Path(os.path.relpath(contract, os.environ.get("GITHUB_WORKSPACE") or ".")).as_posix()
-    place = _escaped(file).replace(":", "%3A").replace(",", "%2C")
-    return f"::{level} file={place},line={line},title=Jev calibration::{_escaped(message)}"
+def annotations(
+    overview: Overview, root: Path, error_places: Mapping[str, tuple[str, int]]
+) -> list[str]:
+    """Workflow commands. `error_places` says, by contract, where its input could not be read."""
+    levels = {"error": _errors(overview, root, error_places), "warning": _warnings(overview)}
+    return [
+        _command(level, remark, root)
+        for level, remarks in levels.items()
+        for remark in _rationed(list(remarks))
+    ]
+
+
+def _errors(
+    overview: Overview, root: Path, error_places: Mapping[str, tuple[str, int]]
+) -> Iterator[_Remark]:
+    if overview.problems:
+        yield _Remark("", "the gate", " ".join(overview.problems))
+    for report in overview.failed:
+        name, file = report.contract.name, report.contract.file
+        if report.error is None:
+            for check in report.failed:
+                message = f"{check.name}: {check.message}."
+                yield _Remark(name, check.name, message, check.file or file, check.line)
+            continue
+        place = error_places.get(file, (file, 1))
+        # The file that is at fault may be missing, or one from the baseline.
+        place = place if os.path.isfile(root / place[0]) else (file, 1)  # noqa: PTH113
+        yield _Remark(name, "not judged", report.error, *place)
+
+
+def _warnings(overview: Overview) -> Iterator[_Remark]:
+    for file in overview.removed:
+        yield _Remark("", file, f"{REMOVED}: {file}", file)
+    for report in overview.reports:
+        name, file = report.contract.name, report.contract.file
+        if changes := loosened(report):
+            yield _Remark(name, "loosened", "; ".join(changes), file)
+        for check in report.checks:
+            if check.accepted:
+                message = f"{check.name}: {check.message}."
+                yield _Remark(name, check.name, message, check.file or file, check.line)
+
+
+def _rationed(remarks: Sequence[_Remark]) -> list[_Remark]:
+    """No contract gets a second before each has had one, and the last names what is left."""
+    alike: dict[tuple[str | None, int, str], list[_Remark]] = {}
+    for remark in remarks:
+        alike.setdefault((remark.file, remark.line, remark.topic), []).append(remark)
+    given: dict[str, int] = {}
+    turns = []
+    for first, *others in alike.values():
+        given[first.contract] = given.get(first.contract, 0) + 1
+        also = listing((other.contract for other in others), 10)
+        message = f"{first.message} Also in {also}." if others else first.message
+        turns.append((given[first.contract], first._replace(message=message)))
+    ordered = [remark for _, remark in sorted(turns, key=lambda turn: turn[0])]
+    if len(ordered) <= _MOST_ANNOTATIONS:
+        return ordered
+    shown, rest = ordered[: _MOST_ANNOTATIONS - 1], ordered[_MOST_ANNOTATIONS - 1 :]
+    topics = listing(f"{remark.contract} {remark.topic}".strip() for remark in rest)
+    return [*shown, _Remark("", "", f"{len(rest)} more are in the step summary: {topics}")]
+
+
+def _command(level: str, remark: _Remark, root: Path) -> str:
+    properties: dict[str, object] = {}
+    if remark.file:
+        workspace = Path(os.environ.get("GITHUB_WORKSPACE") or ".")
+        file = Folder(root, workspace).name_of(root / remark.file)
+        properties = {"file": file, "line": remark.line}
+    properties["title"] = " of ".join(filter(None, ["Jev calibration", remark.contract]))
+    written = ",".join(
+        f"{key}={_escaped(str(value)).replace(':', '%3A').replace(',', '%2C')}"
+        for key, value in properties.items()
+    )
+    return f"::{level} {written}::{_escaped(remark.message)}"
 
 
 def _escaped(text: str) -> str:
     return log_safe(text).replace("%", "%25")
 
 
-def add_to_step_summary(pages: Sequence[str]) -> None:
-    """Append as many of the pages as fit, in order."""
-    path = step_summary()
-    if path is None or not pages:
+def add_to_step_summary(overview: Overview) -> None:
+    if (path := step_summary()) is None:
         return
+    summary = "".join(f"\n{page}\n" for page in _summary_pages(overview))
     try:
         with path.open("ab") as stream:
-            for place, page in enumerate(pages):
-                data = f"\n{page}\n".encode(errors="backslashreplace")
-                if stream.tell() + len(data) > _SUMMARY_BYTES:
-                    left = counted(len(pages) - place, "more contract")
-                    stream.write(f"\n{left} did not fit in this summary.\n".encode())
-                    break
-                stream.write(data)
+            stream.write(summary.encode(errors="backslashreplace"))
     except OSError as error:
         raise CalibrationError(f"cannot write the step summary: {error.strerror}.") from None
+
+
+def _summary_pages(overview: Overview) -> Iterator[str]:
+    """The overview, the most urgent report, and as many more as keep the summary small."""
+    from jev_calibration.reports.markdown import render_markdown
+    from jev_calibration.reports.overview_pages import overview_markdown
+
+    yield overview_markdown(overview)
+    reports, size = overview.failed if overview.is_long else overview.reports, 0
+    for place, report in enumerate(reports):
+        page = render_markdown(report)
+        size += len(page.encode(errors="backslashreplace"))
+        if size > _SUMMARY_BYTES:
+            left = counted(len(reports) - place, "more report")
+            yield f"{left} did not fit here. `--jev-calibration-report` writes them all."
+            return
+        yield page

@@ -1,0 +1,118 @@
+"""Many contracts: the overview, the terminal and the report folder."""
+
+import re
+import shutil
+
+import pytest
+from markdown_it import MarkdownIt
+from plugin_support import ACCEPTED, FLAG, REPORT, files_in, mend, said, written
+from report_support import MARKUP, unjudged
+from support import calibrated, commit, inverted, write_contract
+
+from jev_calibration.reports.overview import Overview
+from jev_calibration.reports.overview_pages import overview_html, overview_markdown
+
+INDEX = ["index.html", "index.md"]
+
+
+def reports_of(name):
+    return [f"{name}.{suffix}" for suffix in ("html", "json", "md")]
+
+
+@pytest.fixture
+def thirty(project):
+    """Against main: `demo` fails, one is loosened, one is accepted and one is removed."""
+    for number in range(29):
+        write_contract("calibration", calibrated(), stem=f"c{number:02}")
+    write_contract("calibration", inverted(), stem="known", gates=ACCEPTED)
+    commit()
+    (project.path / "calibration/c00.jev.yaml").unlink()
+    write_contract("calibration", stem="c20", gates={"ece": {"max": 0.5}})
+    return project
+
+
+def test_thirty_contracts_with_one_failure(thirty, agreed):
+    result = agreed("--jev-calibration-baseline=main", green=False)
+    assert len(result.outlines) <= 160
+    lines = [line for line in result.outlines if line.startswith(("c0", "c1", "c2", "known:"))]
+    assert len(lines) == 29
+    result.stdout.fnmatch_lines(
+        [
+            "c20: * | loosened *ece was loosened*",
+            "known: *1 accepted as failing*",
+            "demo: FAILED*",
+            "Removed*c00.jev.yaml",
+            "Jev calibration: FAILED, 1 of 30 contracts failed",
+        ]
+    )
+    for name in INDEX:
+        page = (thirty.path / "out" / name).read_text().partition("Jev calibration")[2]
+        order = ["ECE is 0.166", "c00.jev.yaml", "was loosened", "2999-01-01", "All contracts"]
+        assert sorted(order, key=page.index) == order
+    assert '<a href="demo.html">' in (thirty.path / "out/index.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("contracts", "arguments", "tables"), [(3, [], 3), (4, [], 0), (4, ["-v"], 4)]
+)
+def test_a_few_contracts_are_shown_in_full(pytester, contracts, arguments, tables):
+    for number in range(contracts):
+        write_contract(".", calibrated(), stem=f"c{number}")
+    output = pytester.runpytest(FLAG, *arguments).stdout.str()
+    assert output.count("all 8 checks passed") == contracts
+    assert output.count("equal_width") == tables
+
+
+def test_the_folder_loses_stale_reports_and_nothing_else(project):
+    out = project.path / "out"
+    second = write_contract(project.path, calibrated(), stem="second")
+    project.runpytest(REPORT)
+    shutil.copy(out / "second.json", out / "kept.json")
+    for name in ("kept.md", "notes.html", "coverage.json"):
+        (out / name).write_text("{}")
+    second.unlink()
+    project.runpytest(REPORT)
+    own = ["coverage.json", "kept.json", "kept.md", "notes.html"]
+    assert files_in(out) == sorted([*reports_of("demo"), *INDEX, *own])
+
+
+@pytest.mark.parametrize("name", INDEX)
+def test_the_users_own_index_is_never_replaced(project, name):
+    index = project.mkdir("out") / name
+    index.write_text("My site")
+    result = project.runpytest(REPORT)
+    assert result.ret == pytest.ExitCode.USAGE_ERROR
+    assert "give the reports a folder of their own" in said(result)
+    assert (files_in(index.parent), index.read_text()) == ([name], "My site")
+
+
+@pytest.mark.parametrize("name", ["index", "Index"])
+def test_a_contract_may_be_called_index(project, name):
+    mend(project, name=name)
+    project.runpytest(REPORT)
+    own = [f"{name}+contract.html", f"{name}+contract.md", f"{name}.json"]
+    assert files_in(project.path / "out") == sorted([*own, *INDEX])
+    assert written(project, name)["contract"]["name"] == name
+    assert f'href="{name}%2Bcontract.html"' in (project.path / "out/index.html").read_text()
+    mend(project)
+    project.runpytest(REPORT)
+    assert files_in(project.path / "out") == [*reports_of("demo"), *INDEX]
+
+
+@pytest.mark.parametrize("text", MARKUP)
+def test_users_text_stays_text(text):
+    def tags(text):
+        overview = Overview([unjudged(text, text, text)], [text], [text], [text])
+        markdown = MarkdownIt("gfm-like", {"linkify": False}).render(overview_markdown(overview))
+        pages = markdown, overview_html(overview, lambda _: text)
+        return [re.findall(r"<(?!/?code>)/?\w+", page) for page in pages]
+
+    assert tags(text) == tags("plain")
+
+
+def test_the_markdown_fits_in_a_comment():
+    long = "é" * 3000
+    reports = [unjudged(f"{long}{number}", long, long) for number in range(500)]
+    markdown = overview_markdown(Overview(reports, [long] * 500, [long] * 500))
+    assert len(markdown.encode()) < 60_000
+    assert "FAILED, 500 of 1,000 contracts failed" in markdown
