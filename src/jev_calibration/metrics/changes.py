@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from jev_calibration.metrics.comparison import Comparison
 from jev_calibration.metrics.metric import NothingToCompare
 from jev_calibration.runs.run import LABELLED, of_kind
-from jev_calibration.runs.sampling import stands_for
+from jev_calibration.runs.sample_fit import stands_for
 from jev_calibration.stats import paired
 from jev_calibration.stats.bounds import Estimate, Interval
 from jev_calibration.stats.paired import Change, Side
@@ -57,20 +57,22 @@ def accuracy_change(comparison: Comparison) -> Change | NothingToCompare:
     run, differs = after.run, comparison.differs
     disagree = Terms(after.answered, differs[after.answered], run.traffic)
     rows = np.flatnonzero(differs & of_kind(run.kind, *LABELLED))
-    counts = f"the runs disagree on {disagree.events:,} cases, of which {len(rows):,} are labelled"
-    sampling, weight = comparison.contract.sampling, run.design[rows].weight
+    # Where every disagreement is labelled, none has to stand for another.
+    design = run.traffic if len(rows) == disagree.events else run.design
+    sampling, weight = comparison.contract.sampling, design[rows].weight
     few = len(rows) < min(_FEWEST_DISAGREEMENTS, disagree.events - _FEWEST_DISAGREEMENTS)
     if few or (
         sampling
         and sampling.rate
         and len(rows)
-        and not stands_for(np.ones(len(rows)) if weight is None else weight, disagree.events)
+        and not stands_for(weight, len(rows), disagree.events)
     ):
         return NothingToCompare(
-            f"{counts}. Pick more with `jev-calibration sample --baseline`, and label them all"
+            f"the runs disagree on {disagree.events:,} cases, of which {len(rows):,} are labelled. "
+            "Pick more with `jev-calibration sample --baseline`, and label them all"
         )
     rise = paired.change_on_disagreements(
-        disagree, after.terms(rows, before.run.wrong[rows].astype(np.int64) - run.wrong[rows])
+        disagree, Terms(rows, before.run.wrong[rows].astype(np.int64) - run.wrong[rows], design)
     )
     if not len(now) or run.provenance.unlabelled_parts or not comparison.contract.needs_labels:
         return Change(None, None, rise)

@@ -75,7 +75,8 @@ def noise_floor(tally: Tally, bins: Sequence[Bin]) -> float:
     total = np.zeros(_DRAWS)
     for bin in bins:
         cases = round(_effective_cases(bin))
-        if pooled := cases * bin.mean_score * (1 - bin.mean_score):
+        # A weighted mean of scores that are all 1 may round to just over it.
+        if (pooled := cases * bin.mean_score * (1 - bin.mean_score)) > 0:
             # One binomial for the bin, narrowed to the variance that its own scores give.
             hits = random.binomial(cases, bin.mean_score, _DRAWS)
             expected = bin.score_sum / ONE * (cases / bin.mass)

@@ -15,6 +15,10 @@ HORIZON = 52
 
 _ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3])
 
+_RECENT = 8
+"""One window may miss its heavy cases by chance, and a rate that was given up long ago should not
+blunt the test. So W is the largest weight in this many windows."""
+
 # The reference's noise is the same in every window. A window's own is drawn anew each time.
 _REFERENCE_RISK = 0.025
 _WINDOW_RISK = 0.005 / HORIZON
@@ -36,16 +40,17 @@ def first_alarm(windows: Sequence[Watch], sharing: int = 1, inflation: float = 1
     """A Shiryaev-Roberts detector: R ← (R + 1)·L, averaged over a few odds ratios θ.
 
     Each case multiplies L by 1 + λ(w/W)(y − p), where p is the allowed rate, W the largest weight
-    and λ = (θ − 1)/(1 + p(θ − 1)). Without weights that is the likelihood ratio, and with them its
-    mean is still at most 1. So R grows by at most 1 a window while the limit holds, and reaches
-    52/0.05 within 52 windows at most 5% of the time. `sharing` detectors split that 5%, and
-    `inflation`, the design effect of groups, tempers the evidence.
+    of the recent windows and λ = (θ − 1)/(1 + p(θ − 1)). Without weights that is the likelihood
+    ratio, and with them its mean is still at most 1. So R grows by at most 1 a window on average
+    while the limit holds, and reaches 52/0.05 within 52 windows at most 5% of the time. `sharing`
+    detectors split that 5%, and `inflation`, the design effect of groups, tempers the evidence.
     """
     weights = [window.tally.design.weight for window in windows]
-    heaviest = max((float(w.max(initial=0)) for w in weights if w is not None), default=1.0)
+    largest = [1.0 if weight is None else float(weight.max(initial=0)) for weight in weights]
     evidence = np.zeros((len(windows), len(_ODDS_RATIOS)))
     statistic = np.full(len(_ODDS_RATIOS), -np.inf)
     for index, (window, weight) in enumerate(zip(windows, weights, strict=True)):
+        heaviest = max(largest[: max(index + 1, _RECENT)][-_RECENT:]) or 1.0
         stake = (_ODDS_RATIOS - 1) / (1 + window.allowed * (_ODDS_RATIOS - 1))
         excess = (window.tally.outcome - window.allowed) * (
             1 if weight is None else weight / heaviest
@@ -77,6 +82,13 @@ class Shift(Struct, frozen=True):
     """None if it is the scores that shifted."""
 
 
+def shift_noise(reference: Spread, window: Spread) -> float:
+    """The distance between two distributions of scores that chance alone may bring."""
+    return sqrt(
+        log(1 / _REFERENCE_RISK) / 2 / reference.cases + log(1 / _WINDOW_RISK) / 2 / window.cases
+    )
+
+
 def largest_shift(reference: Spread, window: Spread) -> Shift:
     """Of the scores' distribution (the Kolmogorov-Smirnov distance) or of an answer's share.
 
@@ -88,10 +100,7 @@ def largest_shift(reference: Spread, window: Spread) -> Shift:
         for spread in (reference, window)
     )
     distance = float(abs(old - new).max())
-    noise = sqrt(
-        log(1 / _REFERENCE_RISK) / 2 / reference.cases + log(1 / _WINDOW_RISK) / 2 / window.cases
-    )
-    shifts = [Shift(max(distance - noise, 0), distance, None)]
+    shifts = [Shift(max(distance - shift_noise(reference, window), 0), distance, None)]
     answers = sorted(reference.answers.keys() | window.answers.keys())
     for answer in answers:
         was, now = (
@@ -105,7 +114,7 @@ def largest_shift(reference: Spread, window: Spread) -> Shift:
                 _arm(now, _WINDOW_RISK / len(answers), up=not rose),
             )
             shifts.append(Shift(max(change - joined_arms(*arms, 0), 0), change, answer))
-    return max(shifts, key=lambda shift: shift.size)
+    return max(shifts, key=lambda shift: (shift.size, shift.measured))
 
 
 def _arm(share: Mean, alpha: float, *, up: bool) -> float:

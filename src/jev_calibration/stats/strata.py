@@ -1,49 +1,53 @@
-"""Finds the stretches of score within which rows were labelled at one rate."""
+"""Finds the stretches of score or time within which rows were labelled at one rate."""
 
 import numpy as np
 
-from jev_calibration.arrays import ONE, Flags, Floats, Ints, starts
+from jev_calibration.arrays import Flags, Floats, Ints, starts
 
 CHANGE = 20.0
 """The G statistic past which a rate has changed. By chance the best cut reaches it under 0.1% of
 the time."""
 
-_STEPS = 1000
-
 
 def unevenness(level: Ints, labelled: Flags) -> tuple[float, int]:
     """The largest G statistic of a cut between levels, and the first level above that cut."""
-    return _best_cut(np.bincount(level).astype(float), np.bincount(level, labelled).astype(float))
+    rows = np.bincount(level)
+    return _best_cut(rows, np.bincount(level[labelled], minlength=len(rows)))
 
 
-def rate_strata(cell: Ints, score: Ints, labelled: Flags) -> Ints:
-    """Number each row's stratum: its cell, cut wherever the labelled share changes with the score.
+def crossed(first: Ints, second: Ints) -> Ints:
+    """Number the pairs of two columns of codes from 0 up, in their sorted order."""
+    key = np.multiply(first, int(second.max(initial=0)) + 1, dtype=np.int64)
+    key += second
+    if key.max(initial=0) > 10 * len(key):
+        return np.unique(key, return_inverse=True)[1]
+    places = np.cumsum(np.bincount(key) > 0, dtype=np.int32) - np.int32(1)
+    return np.asarray(places[key])
+
+
+def rate_strata(cell: Ints, level: Ints, labelled: Flags) -> Ints:
+    """Number each row's stratum: its cell, cut wherever the labelled share changes with its level.
 
     Each cut is the one with the largest G statistic, and its two sides are then searched in turn
     (binary segmentation).
     """
-    key = cell * (_STEPS + 1) + score.clip(min=0) // (ONE // _STEPS)
-    if key.max(initial=0) < 10 * len(key):
-        keys = np.flatnonzero(np.bincount(key))
-        places = np.zeros(key.max(initial=0) + 1, np.int32)
-        places[keys] = np.arange(len(keys))
-        place = places[key]
-    else:
-        keys, place = np.unique(key, return_inverse=True)
-    rows, labels = np.bincount(place).astype(float), np.bincount(place, labelled).astype(float)
-    cuts = starts(keys // (_STEPS + 1)).tolist()
-    pending = list(zip(cuts, [*cuts[1:], len(keys)], strict=False))
+    place = crossed(cell, level)
+    rows = np.bincount(place)
+    labels, cell_of = np.bincount(place[labelled], minlength=len(rows)), np.zeros_like(rows)
+    cell_of[place] = cell
+    cuts = starts(cell_of).tolist()
+    pending = list(zip(cuts, [*cuts[1:], len(rows)], strict=False))
     while pending:
         low, high = pending.pop()
         statistic, cut = _best_cut(rows[low:high], labels[low:high])
         if statistic > CHANGE:
             cuts.append(low + cut)
             pending += [(low, low + cut), (low + cut, high)]
-    strata = np.searchsorted(sorted(cuts), np.arange(len(keys)), side="right") - 1
-    return np.asarray(strata[place])
+    strata = np.searchsorted(sorted(cuts), np.arange(len(rows)), side="right") - 1
+    return np.asarray(strata.astype(np.int32)[place])
 
 
-def _best_cut(rows: Floats, labels: Floats) -> tuple[float, int]:
+def _best_cut(rows: Ints, labels: Ints) -> tuple[float, int]:
     if len(rows) < 2:
         return 0.0, 0
     rows, labels = np.cumsum(rows), np.cumsum(labels)
@@ -53,7 +57,7 @@ def _best_cut(rows: Floats, labels: Floats) -> tuple[float, int]:
     return float(gain.max()), int(gain.argmax()) + 1
 
 
-def _log_likelihood(labels: Floats, rows: Floats) -> Floats:
+def _log_likelihood(labels: Ints, rows: Ints) -> Floats:
     """Of a binomial at its own observed rate, with 0·log 0 taken as 0."""
     total = np.zeros(len(rows))
     for count in (labels, rows - labels):
