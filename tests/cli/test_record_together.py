@@ -20,6 +20,7 @@ from recording_support import (
 )
 from support import choice, write_contract, write_rows
 
+from jev_calibration import evaluate
 from jev_calibration.cli.main import main
 
 NAMES = ("desk", "topic", "tone")
@@ -84,16 +85,16 @@ def test_a_kill_midway_loses_no_answer_to_any_question(jev, capsys):
         },
     ],
 )
-def test_a_shared_request_is_split_evenly_and_the_gates_read_it(jev, cost):
+def test_a_shared_request_is_split_evenly_and_the_gate_reads_it(jev, cost):
     three_questions(20)
-    ask("desk", gates={"spend": {"max": 250}, "latency": {"max": 1e6}, "cases": {"min": 1}})
+    ask("desk", gates={"spend": {"max": 250}, "cases": {"min": 1}})
     jev.answer = lambda call: call.response(GOOD, **cost)
     assert record_all() == 0
     first_rows = [run_rows(name)[0] for name in NAMES]
     share = {"input_tokens": 10 / 3, "output_tokens": 1, "cost": 0.25}
     assert [row["usage"] for row in first_rows] == [share] * 3
     assert len({row["latency_ms"] for row in first_rows}) == 1
-    assert green("desk")
+    assert evaluate("desk.jev.yaml").checks["spend"].value == 250
 
 
 def test_another_model_or_state_is_another_request(jev):
@@ -165,6 +166,11 @@ def test_a_decision_stands_for_the_contracts_that_it_uses(jev):
     write_contract(".", stem="triage", decision=decision, **keys)
     assert record_all("triage.jev.yaml", "desk.jev.yaml") == 0
     assert questions_asked(jev) == {"desk tone": 2}
+    assert main(["freeze", "triage.jev.yaml"]) == 0
+    ask("tone", "How does it sound?", version=2)
+    assert record_all("triage.jev.yaml") == 0
+    assert questions_asked(jev) == {"tone": 2}
+    assert evaluate("triage.jev.yaml").checks["contract"].passed
 
 
 def test_with_no_contract_named_only_what_is_gated_and_stale_is_paid_for(jev, capsys):
@@ -173,7 +179,9 @@ def test_with_no_contract_named_only_what_is_gated_and_stale_is_paid_for(jev, ca
     for folder, stem in [("gated", "new"), ("gated", "own"), ("candidate", "idea")]:
         project(stem=stem, folder=folder, dataset="../cases.jsonl")
     write_rows("gated/runs/own.jsonl", [choice(0.9, id=row["id"]) for row in cases(2)])
-    assert main(["freeze", "gated/own.jev.yaml"]) == 0
+    monitor = {"gates": {"automation_error": {"max": 0.1}}}
+    watch = {"monitor": monitor, "automation": {"threshold": 0.5}}
+    project(stem="live", folder="gated", dataset="../cases.jsonl", **watch)
     project(stem="log", folder="gated", dataset=None)
     project(stem="sheet", folder="gated", dataset="../cases.jsonl", run="sheet.csv")
     assert record_all() == 0
@@ -182,6 +190,11 @@ def test_with_no_contract_named_only_what_is_gated_and_stale_is_paid_for(jev, ca
     assert "Skipped gated/log.jev.yaml: it has no dataset." in out
     assert "Skipped gated/own.jev.yaml: its run was recorded some other way" in out
     assert "Skipped gated/sheet.jev.yaml: its run is not in the shape" in out
+    assert "Skipped gated/live.jev.yaml: its run is a log" in out
+    assert main(["freeze", "gated/own.jev.yaml"]) == 0
+    project(stem="own", folder="gated", dataset="../cases.jsonl", version=2, state_version=2)
+    assert record_all() == 0
+    assert questions_asked(jev) == {"own": 2}
 
 
 def test_every_refusal_is_told_before_any_call(jev, capsys):

@@ -73,10 +73,17 @@ class Selection:
 def _reason_to_skip(contract: Contract) -> str | None:
     if contract.dataset is None:
         return "it has no dataset"
+    if contract.monitor:
+        return "its run is a log that it monitors"
     if preflight.unwritable_shape(contract):
         return "its run is not in the shape that record writes"
     with suppress(CalibrationError):
         recorded, foreign = read_rows(contract.folder.file(contract.run.path))
-        if foreign and not recorded and not find_drift(contract, load_run(contract)).problems:
+        if foreign and not recorded and not _gate_says_to_record(contract):
             return "its run was recorded some other way, and is not stale"
     return None
+
+
+def _gate_says_to_record(contract: Contract) -> bool:
+    """A lock that only needs freezing is no reason to pay for a whole run."""
+    return "jev-calibration record" in (find_drift(contract, load_run(contract)).remedy or "")
