@@ -1,6 +1,9 @@
 """Results that the tests of the HTML and Markdown reports share."""
 
 import json
+from datetime import date, timedelta
+from pathlib import Path
+from random import Random
 
 from support import block, calibrated, choice, commit, failed, judge, write_contract
 
@@ -11,6 +14,7 @@ from jev_calibration.reports.html import render_html
 from jev_calibration.reports.markdown import render_markdown
 from jev_calibration.reports.model import ContractEntry, Report
 
+TEAMS = ("billing", "returns", "shipping", "other")
 MARKUP = (
     "<script>alert(1)</script>",
     '"><img src=x onerror=alert(1)>',
@@ -36,7 +40,7 @@ def json_of(result):
 def without_places(result):
     """The JSON report less where its fields and cases were found, which differs between copies."""
     report = json_of(result)
-    del report["fields"]
+    del report["fields"], report["listing"]
     for check in report["checks"]:
         del check["cases"]
     return report
@@ -106,3 +110,63 @@ def sprawling(filler):
         bins={"method": "equal_width", "count": 100},
         slices={f"s{each}": {"field": "meta.team", "gates": dict(gates)} for each in range(12)},
     )
+
+
+def traffic(cases, error, seed=0, **fields):
+    """Simulated rows with four options. `error(row, score)` is the chance of a wrong answer."""
+    random, rows = Random(seed), []
+    for _ in range(cases):
+        row = {name: random.choice(values) for name, values in fields.items()}
+        row["answer"], score = random.choice(TEAMS), round(random.uniform(0.6, 0.99), 2)
+        chance, gold = error(row, score), None
+        chance, gold = chance if isinstance(chance, tuple) else (chance, gold)
+        answer = row.pop("answer")
+        other = gold or random.choice([team for team in TEAMS if team != answer])
+        actual = {"type": "choice", "choice": answer, "confidence": score}
+        rows.append(
+            row | {"actual": actual, "expected": other if random.random() < chance else answer}
+        )
+    return rows
+
+
+def five_failures(**keys):
+    """3,000 simulated cases, overconfident throughout."""
+    gates = {
+        "ece": {"max": 0.02},
+        "accuracy": {"min": 0.9},
+        "brier": {"max": 0.1},
+        "automation_gap": {"max": 0.01},
+        "automation_error": {"max": 0.05},
+    }
+    rows = traffic(3000, lambda _, score: 1.08 - score)
+    return judge(rows, gates=gates, automation={"threshold": 0.8}, **keys)
+
+
+def alarming_log(gates=None, **keys):
+    """Twelve simulated weeks with a quarter labelled. A worse model answers from 2026-W09."""
+    rows = []
+    for week in range(12):
+        day, worse = date(2026, 1, 5) + timedelta(weeks=week), week >= 7
+        rows += [
+            row
+            | {"time": str(day), "model": "jev-2" if worse else "jev-1"}
+            | ({"rate": 0.25} if place % 4 == 0 else {"expected": None})
+            for place, row in enumerate(
+                traffic(600, lambda _, score, worse=worse: 1 - score + 0.2 * worse, week)
+            )
+        ]
+    monitor = {"gates": gates or {"automation_error": {"max": 0.15}}} | keys
+    return judge(
+        rows, gates=None, monitor=monitor, sampling={"rate": "rate"}, automation={"threshold": 0.8}
+    )
+
+
+def misrouted():
+    """A decision that sends the answer `billing` to the wrong desk in a third of its cases."""
+    Path("desk.py").write_text("def route(answers):\n    return answers['team']['choice']\n")
+    rows = traffic(400, lambda row, _: (0.35, "returns") if row["answer"] == "billing" else 0.02)
+    write_contract(".", rows, stem="team", question={"type": "choice", "name": "team"})
+    decision = {"uses": ["team.jev.yaml"], "rule": "desk:route", "review": ["other"]}
+    gates = {"automation_error": {"max": 0.03}}
+    keys = {"question": None, "run": None, "bins": None}
+    return evaluate(write_contract(".", decision=decision, gates=gates, **keys))

@@ -18,7 +18,7 @@ def test_a_failed_check_is_one_failed_test(project, gate):
         [
             "ece: ECE is 0.166; the limit is 0.05.",
             "*c109*calibration/demo.jsonl:110*0.95*a*b",
-            "*and 32 more cases: add -v*",
+            "*and 10 more cases: add -v*",
         ]
     )
     assert "Traceback" not in output

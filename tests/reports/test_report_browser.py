@@ -83,7 +83,7 @@ def test_cases_filter_by_text_and_by_check(visit):
     page.get_by_role("searchbox").fill("RETURNS")
     assert listed(page) == ["T-10", "T-100"]
     assert page.locator("output").inner_text() == "2 of 4 listed"
-    page.get_by_role("combobox").select_option(label="failure_rate")
+    page.get_by_role("combobox").select_option(label="failure_rate (1)")
     assert listed(page) == []
     page.get_by_role("searchbox").fill("")
     assert listed(page) == ["F-1"]

@@ -45,9 +45,10 @@ def test_the_verdict_and_what_to_open_come_first():
     html = html_of(judge(inverted()))
     assert 'class="verdict failed"' in html
     top = words(html.partition('class="tiles"')[0])
-    assert top.startswith("Jev calibration demo: 1 of 8 checks failed")
-    assert "ECE is 0.166; the limit is 0.05. This could be noise" in top
-    assert "52 cases to open, starting with c109 c110" in top
+    assert top.startswith("Jev calibration · All contracts demo: 1 of 8 checks failed")
+    assert top.index("Likeliest cause:") < top.index("ECE is 0.166; the limit is 0.05.")
+    assert "may be noise This could be noise" in top
+    assert '<a href="index.html">' in html
 
 
 def test_a_pass_has_no_cases_to_open():
@@ -116,7 +117,7 @@ def test_a_pass_shows_loosened_limits_first_and_then_the_baseline():
     assert "ece was loosened from max 0.05 to 0.2" in top
     baseline = words(section(html, "baseline"))
     assert re.search(r"regression.accuracy 73.3% 73.3% 0.0 pt -[\d.]+ to [\d.]+", baseline)
-    assert "broken 1: c000 fixed 1: c029 gold changed 1: c030" in baseline
+    assert "broken 1 : c000 fixed 1 : c029 gold changed 1 : c030" in baseline
     assert section(html, "reliability").count("<title>baseline") == 4
 
 

@@ -68,7 +68,8 @@ def test_a_failure_says_what_broke_and_what_to_open_before_anything_is_unfolded(
     assert top.startswith("## ❌ `demo`: FAILED, 1 of 8 checks failed")
     assert "ECE is 0.166; the limit is 0.05." in top
     assert "This could be noise" in top
-    assert "52 cases to open, starting with `c109`, `c110`" in top
+    assert "30 cases to open, starting with" in top
+    assert "| `c109` | `demo.jsonl:110` | 0.95 | a | b |" in top
 
 
 @pytest.mark.parametrize("name", ["T-88", "case_12", "a.b/c#1", "7"])

@@ -6,7 +6,17 @@ from xml.etree import ElementTree
 
 import pytest
 from report_support import json_of, report_of
-from support import block, calibrated, choice, failed, inverted, judge, write_contract
+from support import (
+    block,
+    calibrated,
+    choice,
+    failed,
+    inverted,
+    judge,
+    numbered,
+    write_contract,
+    write_rows,
+)
 
 from jev_calibration.figures import figure, limit_figure
 
@@ -106,9 +116,9 @@ def test_half_of_an_emoji_is_spelt_out(folder):
 
 def test_verbosity_and_width(pytester):
     gates = {"ece": {"max": 0.05}, "ordering": {"max": 0.05}, "automation_gap": {"max": 0.1}}
-    write_contract(
-        pytester.path, inverted(), gates=gates, automation={"threshold": 0.9}, baseline="demo.jsonl"
-    )
+    write_rows(pytester.path / "before.jsonl", numbered(inverted()))
+    keys = {"automation": {"threshold": 0.9}, "baseline": "before.jsonl"}
+    write_contract(pytester.path, inverted(), gates=gates, **keys)
     quiet, normal, verbose = (
         pytester.runpytest(FLAG, "--no-header", *level).outlines for level in (["-q"], [], ["-v"])
     )

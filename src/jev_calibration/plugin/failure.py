@@ -16,16 +16,15 @@ class CheckFailure(Exception):
             return f"{self.path}:{self.lineno}: {self.message}"
 
     def __init__(
-        self, lines: Sequence[Sequence[str]], file: str, line: int, appendix: str = ""
+        self, lines: Sequence[Sequence[str]], file: str, line: int, whole: str = ""
     ) -> None:
-        self.fields = [list(map(list, lines)), file, line, appendix]
+        self.fields = [list(map(list, lines)), file, line, whole]
         self.lines = lines
         self.reprcrash = self.Crash(file, line, lines[0][0])
-        self._appendix = appendix
+        self._whole = whole
 
     def __str__(self) -> str:
-        texts = [text for text, _ in self.lines]
-        return "\n".join([*texts, "", self._appendix] if self._appendix else texts)
+        return self._whole or "\n".join(text for text, _ in self.lines)
 
     def toterminal(self, writer: Any) -> None:
         for text, markup in self.lines:

@@ -22,7 +22,6 @@ class Budget(Struct, frozen=True, kw_only=True):
     sections: int
     """The failed checks to explain, and also the checks of slices to show."""
     cases: int
-    """Shared among the failed checks."""
     rows: int
     diagrams: int = 0
     """For each slice."""
@@ -39,10 +38,10 @@ class Budget(Struct, frozen=True, kw_only=True):
         )
 
     def cell(self, text: str) -> str:
-        return _clipped(text, self.characters)
+        return clipped(text, self.characters)
 
     def sentence(self, text: str) -> str:
-        return _clipped(text, self.characters * _CELLS_IN_A_SENTENCE)
+        return clipped(text, self.characters * _CELLS_IN_A_SENTENCE)
 
     def facts(self, facts: Mapping[str, str]) -> dict[str, str]:
         return {self.cell(name): self.sentence(fact) for name, fact in facts.items() if fact}
@@ -55,12 +54,10 @@ class Budget(Struct, frozen=True, kw_only=True):
     def excerpt(self, table: Table, noun: str, total: int | None = None) -> Excerpt:
         """`total` is the number of rows that there were, if the table is already a selection."""
         rows = table.rows if total is not None else table.rows[: self.rows]
-        used = [place for place in range(len(table.header)) if any(row[place] for row in rows)]
-        header, *cells = (
-            [self.cell(row[place]) for place in used] for row in (table.header, *rows)
-        )
+        shown = Table(table.header, rows, table.align).filled()
+        header, *cells = (list(map(self.cell, row)) for row in (shown.header, *shown.rows))
         rest = left_out(len(rows), len(table.rows) if total is None else total, noun)
-        return Excerpt(Table(header, cells, "".join(table.align[place] for place in used)), rest)
+        return Excerpt(Table(header, cells, shown.align), rest)
 
 
 def left_out(shown: int, total: int, noun: str) -> str:
@@ -76,7 +73,7 @@ def render_within(render: Callable[[Budget], str], budget: Budget, most_bytes: i
     return report
 
 
-def _clipped(text: str, most: int) -> str:
+def clipped(text: str, most: int) -> str:
     """Long ids often differ only at one end, so it is the middle that goes."""
     text = printable(text)
     if len(text) <= most:

@@ -16,13 +16,14 @@ from jev_calibration.metrics.comparison import BaselineRun, Comparison
 from jev_calibration.metrics.registry import BUILT_IN
 from jev_calibration.metrics.sample import Sample, bin_count
 from jev_calibration.reports import model
+from jev_calibration.reports.listing import changes_of, list_cases, worth_opening
 from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.gaps import automated_sides
 
 _Entry = TypeVar("_Entry", bound=Struct)
 
 LISTED_CASES = 2000
-"""The failed checks share this many cases that are given in full."""
+"""A report gives this many of the failed checks' cases in full."""
 
 
 def build_report(judged: Judgement, most: int | None = None) -> model.Report:
@@ -57,15 +58,34 @@ def build_report(judged: Judgement, most: int | None = None) -> model.Report:
         metrics=judged.metrics,
         bins=_bins(contract, judged.bins),
         checks=[check_entry(contract, check, most and 0, listed) for check in judged.checks],
-        diagnosis=_entry(
-            model.DiagnosisEntry, diagnosis, eligible_bins=(), thresholds=(), histogram=()
+        diagnosis=model.DiagnosisEntry(
+            confusions=diagnosis.confusions,
+            other_signal=diagnosis.other_signal,
+            labelled=diagnosis.labelled,
         ),
         windows=[by.name for by in contract.slices if by.window],
         baseline=_baseline(judged.baseline, judged.comparison, most),
         pinned=_baseline(judged.context.pinned, judged.pinned_comparison, most),
         regression_unchecked=not (judged.baseline or contract.document.child("regression").null),
+        timeline=_timeline(judged),
+        listing=list_cases(judged, LISTED_CASES, changes=LISTED_CASES // 2)
+        if most is None
+        else list_cases(judged, model.CASES_SHOWN),
     )
-    return report if most is not None else _in_full(report, judged)
+    if most is None:
+        report = _in_full(report, judged)
+    return report if judged.passed else _diagnosed(report, judged)
+
+
+def _diagnosed(report: model.Report, judged: Judgement) -> model.Report:
+    from jev_calibration.reports.causes import likely_causes
+
+    gate_failed = any(check.kind != "standing" for check in report.failed)
+    found = judged.diagnosis.weak_spots if gate_failed else ()
+    spots = [_entry(model.WeakSpotEntry, spot) for spot in found]
+    report = replace(report, diagnosis=replace(report.diagnosis, weak_spots=spots))
+    causes = likely_causes(report, judged)
+    return replace(report, diagnosis=replace(report.diagnosis, causes=causes))
 
 
 def _in_full(report: model.Report, judged: Judgement) -> model.Report:
@@ -104,6 +124,7 @@ def check_entry(
         case_ids=check.offenders.ids(ids),
         case_count=len(check.offenders),
         cases=check.offenders.cases(cases),
+        to_open=len(worth_opening(check)),
     )
 
 
@@ -120,7 +141,9 @@ def unjudged_report(
         error=error,
         signal=getattr(about, "signal", None),
         metrics=dict.fromkeys([*figures, "ece_noise_floor"]),
-        checks=[_entry(model.CheckEntry, check, case_count=0, cases=()) for check in checks],
+        checks=[
+            _entry(model.CheckEntry, check, case_count=0, cases=(), to_open=0) for check in checks
+        ],
     )
 
 
@@ -168,17 +191,24 @@ def _sampling(sample: Sample) -> model.SamplingEntry | None:
     return model.SamplingEntry(sampling.description, len(rows), effective, traffic)
 
 
+def _timeline(judged: Judgement) -> list[model.Window]:
+    if not any(check.kind == "monitor" for check in judged.checks):
+        return []
+    windows, seen = [], set[str]()
+    for name, sample in judged.timeline.windows.items():
+        models = sample.run.models[sample.rows].present()
+        new = [named for named in models if named not in seen] if seen else []
+        windows.append(model.Window(name, len(sample.rows), models, new))
+        seen.update(models)
+    return windows
+
+
 def _baseline(
     baseline: BaselineRun | None, comparison: Comparison | None, most: int | None
 ) -> model.BaselineEntry | None:
     if baseline is None or comparison is None:
         return model.BaselineEntry(baseline.source, new=not baseline.error) if baseline else None
-    cases = {
-        "broken": comparison.broken,
-        "fixed": comparison.fixed,
-        "gold_changed": comparison.relabelled,
-        "gone": comparison.gone,
-    }
+    cases = changes_of(comparison)
     return model.BaselineEntry(
         baseline.source,
         False,

@@ -12,7 +12,9 @@ from jev_calibration.reports.model import BinEntry, Report
 from jev_calibration.text import counted
 
 WIDTH = 460
-_LEFT, _RIGHT = 54, 440
+LEFT, RIGHT = 54, 416
+_LABEL_ROW = 2
+"""Above the plot, where no mark can be."""
 _ERROR_CEILINGS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5, 0.75, 1.0)
 
 
@@ -41,17 +43,18 @@ class Plot(Struct, frozen=True):
 
 
 class Histogram(Struct, frozen=True):
+    kind: str
     y: Axis
-    cases: str
-    wrong: str
-    """Like `cases`, the path of all the bars."""
+    path: str
+    """Of all the bars."""
 
 
 class Reliability(Struct, frozen=True, kw_only=True):
     plot: Plot
     counts: Sequence[Label]
     baseline: Plot | None
-    histogram: Histogram
+    histograms: Sequence[Histogram]
+    """Of the cases and of the wrong answers. Each has its own scale, since errors are few."""
     legend: Sequence[tuple[str, str]]
     """The kind of each mark that is drawn, and its meaning."""
     score_title: str
@@ -79,22 +82,26 @@ def reliability(report: Report) -> Reliability:
     bins = report.bins
     before = report.baseline.bins if report.baseline else []
     low = 0.0 if report.outcome == "yes" else _lowest([*bins, *before])
-    x, y = Axis(low, 1, _LEFT, _RIGHT), Axis(low, 1, 346, 16)
+    x, y = Axis(low, 1, LEFT, RIGHT), Axis(low, 1, 346, 16)
     plot = _plot(report, bins, x, y)
+    limited = any(check.name in ("bin_gap", "ece") for check in report.checks)
     legend = (
         ("bin", "bin, interval, cases", True),
         ("sparse", "sparse bin", any(mark.sparse for mark in plot.marks)),
-        ("breach", "gap beyond noise", any(mark.breach for mark in plot.marks)),
+        (
+            "breach",
+            "gap past the limit" if limited else "gap beyond noise",
+            any(mark.breach for mark in plot.marks),
+        ),
         ("diagonal", "perfect calibration", True),
         ("region", "automated scores", plot.regions),
         ("baseline", "baseline", before),
-        ("wrong", "wrong answers", True),
     )
     return Reliability(
         plot=plot,
         counts=_counts(bins, plot),
         baseline=_plot(report, before, x, y) if before else None,
-        histogram=_histogram(report.diagnosis.histogram, x),
+        histograms=_histograms(report.diagnosis.histogram, x),
         legend=[(kind, meaning) for kind, meaning, drawn in legend if drawn],
         score_title=wording.score_name(report),
         rate_title="share of yes" if report.outcome == "yes" else "share right",
@@ -130,7 +137,7 @@ def _plot(report: Report, bins: Sequence[BinEntry], x: Axis, y: Axis) -> Plot:
 
 def _counts(bins: Sequence[BinEntry], plot: Plot) -> list[Label]:
     """Where bins crowd, the larger ones get their label first."""
-    frame = Box(plot.x.start + 1, 0, WIDTH, plot.y.start)
+    frame = Box(plot.x.start + 1, _LABEL_ROW - 6, WIDTH, plot.y.start)
     taken = [Box(mark.x - 3, mark.top - 2, mark.x + 3, mark.bottom + 2) for mark in plot.marks]
     taken += [Box.around(mark.x, mark.y, 5) for mark in plot.marks]
     labels = []
@@ -139,7 +146,11 @@ def _counts(bins: Sequence[BinEntry], plot: Plot) -> list[Label]:
         x = min(mark.x, WIDTH - text_width(text) / 2 - 1)
         below, above = max(mark.bottom, mark.y + 3) + 10, min(mark.top, mark.y - 3) - 10
         candidates = [Label(text, x, y) for y in (below, above, below + 13)]
-        labels.append(place([*candidates, *_beside(text, mark.x, mark.y)], frame, taken))
+        if bin is bins[-1]:
+            # Nothing is to the right of the last bin, so there its count is no neighbour's.
+            candidates.insert(0, Label(text, mark.x + text_width(text) / 2 + 8, mark.y))
+        candidates += [*_beside(text, mark.x, mark.y), Label(text, x, _LABEL_ROW)]
+        labels.append(place(candidates, frame, taken))
     return [label for label in labels if label]
 
 
@@ -149,24 +160,26 @@ def _beside(text: str, x: float, y: float) -> Iterator[Label]:
         yield Label(text, x + across * reach, y + down)
 
 
-def _histogram(hundredths: Sequence[tuple[int, int]], x: Axis) -> Histogram:
+def _histograms(hundredths: Sequence[tuple[int, int]], x: Axis) -> list[Histogram]:
     # Scores are mostly whole hundredths, so bars are too, or they would look like a comb.
     first = round(x.low * 100)
     step = 2 if first == 0 else 1
     bars = (100 - first) // step
     index = np.clip((np.arange(len(hundredths)) - first) // step, 0, bars - 1)
     cases, wrong = (np.bincount(index, weights, bars) for weights in zip(*hundredths, strict=True))
-    y, width = Axis(0, max(int(cases.max()), 1), 420, 366), x.length / bars
+    width = x.length / bars
 
-    def path(counts: Sequence[float], least_height: float) -> str:
-        return "".join(
-            f"M{x.start + bar * width + 0.5:.1f},{y.start}"
-            f"V{min(y(count), y.start - least_height):g}h{width - 1:.1f}V{y.start}z"
+    def histogram(kind: str, counts: Sequence[float], foot: int) -> Histogram:
+        y = Axis(0, max(int(max(counts)), 1), foot, foot - 44)
+        path = "".join(
+            f"M{x.start + bar * width + 0.5:.1f},{foot}"
+            f"V{min(y(count), foot - 2):g}h{width - 1:.1f}V{foot}z"
             for bar, count in enumerate(counts)
             if count
         )
+        return Histogram(kind, y, path)
 
-    return Histogram(y, path(cases.tolist(), 1.5), path(wrong.tolist(), 0))
+    return [histogram("cases", cases.tolist(), 406), histogram("wrong", wrong.tolist(), 462)]
 
 
 def tradeoff(report: Report) -> Tradeoff | None:
@@ -180,7 +193,7 @@ def tradeoff(report: Report) -> Tradeoff | None:
     limit = check.limit if check else None
     highest = max(error or 0, limit or 0, *(1 - cutoff.accuracy for cutoff in cutoffs))
     ceiling = next((top for top in _ERROR_CEILINGS if top >= highest * 1.1), 1.0)
-    x, y = Axis(0, 1, _LEFT, _RIGHT), Axis(0, ceiling, 346, 16)
+    x, y = Axis(0, 1, LEFT, RIGHT), Axis(0, ceiling, 346, 16)
     titles = (f"from {c.threshold:.2f} up: {c.wrong:,} wrong of {c.automated:,}" for c in cutoffs)
     points = [(x(cutoff.coverage), y(1 - cutoff.accuracy), next(titles)) for cutoff in cutoffs]
     frame, taken = Box(x.start, 0, WIDTH, y.start), list(along(point[:2] for point in points))

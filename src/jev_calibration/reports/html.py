@@ -9,17 +9,18 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from jev_calibration.reports import diagrams, wording
+from jev_calibration.reports import diagrams, plain_words, wording
 from jev_calibration.reports.budget import Budget, render_within
 from jev_calibration.reports.model import Report
 from jev_calibration.reports.page import Page
-from jev_calibration.reports.view import NOT_JUDGED
+from jev_calibration.reports.view import LOOSENED, NOT_JUDGED, RELABELLED
 from jev_calibration.text import counted
 
 MOST_BYTES = 1_900_000
 
 _BUDGET = Budget(sections=20, cases=2000, rows=100, diagrams=24)
-_PHRASE = re.compile(r"`([^`]+)`")
+# Quoted text is the user's, so a backtick inside it is kept.
+_PHRASE = re.compile(r"""`([^`]+)`|(?<!\w)'[^']*'|"[^"]*\"""")
 
 
 def render_html(report: Report) -> str:
@@ -59,7 +60,11 @@ def _environment() -> Environment:
     environment.filters.update(prose=_prose, counted=counted)
     environment.globals.update(
         wording=wording,
+        plain_words=plain_words,
         width=diagrams.WIDTH,
+        left=diagrams.LEFT,
+        right=diagrams.RIGHT,
+        titles={"loosened": LOOSENED, "relabelled": RELABELLED},
         style=style,
         diagram_style=_asset("theme.css", "diagrams.css"),
         script=script,
@@ -81,7 +86,9 @@ def _source(asset: str) -> str:
 
 def _prose(sentence: str) -> Markup:
     """Phrases in backticks become code."""
-    return Markup().join(
-        Markup("<code>{}</code>").format(part) if place % 2 else part
-        for place, part in enumerate(_PHRASE.split(sentence))
-    )
+    parts, done = list[str](), 0
+    for found in _PHRASE.finditer(sentence):
+        if found[1]:
+            parts += [sentence[done : found.start()], Markup("<code>{}</code>").format(found[1])]
+            done = found.end()
+    return Markup().join([*parts, sentence[done:]])

@@ -1,19 +1,20 @@
 """The Markdown report, for a pull-request comment or a step summary."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from html import escape
 
-from jev_calibration.reports import wording
+from jev_calibration.reports import plain_words, wording
 from jev_calibration.reports.budget import Budget, Excerpt, render_within
 from jev_calibration.reports.markdown_text import code, fenced, prose, table
-from jev_calibration.reports.model import Report
-from jev_calibration.reports.view import NOT_JUDGED, FailureView, View
-from jev_calibration.text import log_safe
+from jev_calibration.reports.model import ListedCase, Report
+from jev_calibration.reports.view import LOOSENED, NOT_JUDGED, RELABELLED, FailureView, View
+from jev_calibration.text import counted, log_safe
 
 # GitHub refuses a comment over 65,536 characters. The rest is for a workflow's own heading.
 MOST_BYTES = 60_000
 
 _BUDGET = Budget(sections=20, cases=100, rows=50)
+_FIRST_CASES = 5
 
 
 def render_markdown(report: Report, *, linked: bool = False) -> str:
@@ -43,45 +44,88 @@ def _judged(view: View) -> Iterator[str]:
     report = view.report
     name, verdict = code(report.contract.name), wording.verdict(report)
     yield f"## ✅ {name}: {verdict}" if report.passed else f"## ❌ {name}: FAILED, {verdict}"
-    for title, lines in view.warnings.items():
-        items = "\n".join(f"> - {prose(line)}" for line in lines)
-        yield f"> [!WARNING]\n> **{title}**\n{items}"
+    yield from _causes(view)
     yield "\n".join(map(_headline, view.failures))
     yield view.failures_left_out
+    yield from _warnings(view)
     if figures := wording.figures_text(report):
-        yield f"{prose(figures)}. {view.unsettled}".rstrip()
-    first_naming: dict[tuple[str, ...], str] = {}
+        yield f"{prose(figures)}. {plain_words.glossary(report)} {view.unsettled}".rstrip()
+    yield _facts(view.premises)
+    first, rest = view.named_cases[:_FIRST_CASES], view.named_cases[_FIRST_CASES:]
+    if first:
+        order = ", starting with" if report.listing.named > len(first) else ""
+        yield f"**{counted(report.listing.named, 'case')} to open{order}:**"
+        yield from _cases(view, first)
+    yield _folded("More cases", [*_cases(view, rest), view.cases_left_out])
     for failure in view.failures:
-        ids = (str(failure.check.case_count), *(case.id for case in failure.cases))
-        first = first_naming.setdefault(ids, failure.name) if failure.cases else failure.name
-        yield _folded(f"Why {_tag(failure.name)} failed", _evidence(view, failure, first))
+        yield _folded(f"Why {_tag(failure.name)} failed", _evidence(failure))
     yield _folded("All checks", _excerpt(view.checks))
-    yield _folded("Baseline", [_facts(view.baseline), *_excerpt(view.changes)])
-    yield _folded("Bins and thresholds", _calibration(view))
+    yield _folded("Baseline", _baseline(view))
+    yield _folded("Bins and thresholds" if report.bins else "Clues", _calibration(view))
     yield _folded("Slices", _slices(view))
+    yield _folded("Monitors", _monitors(view))
     yield _folded("What was measured", [_facts(view.measured)])
 
 
+def _causes(view: View) -> Iterator[str]:
+    for place, cause in enumerate(view.causes):
+        title = "Also" if place else "Likeliest cause"
+        yield f"**{title}:** {prose(cause.finding, phrases=False)}"
+        yield f"**Try next:** {prose(cause.remedy)} {code(cause.command)}".rstrip()
+
+
 def _headline(failure: FailureView) -> str:
-    lines = [f"- **{code(failure.name)}**: {prose(failure.message)}"]
-    if failure.noise:
-        lines.append(f"  - {prose(failure.noise)}")
-    if failure.first_ids:
-        lines.append(f"  - {failure.to_open} {', '.join(map(code, failure.first_ids))}")
-    return "\n".join(lines)
+    title = f"- **{code(failure.name)}** ({failure.certainty}): {failure.headline}."
+    notes = (f"{failure.message} {failure.term}", failure.noise)
+    return "\n".join([title, *(f"  - {prose(note)}" for note in notes if note)])
 
 
-def _evidence(view: View, failure: FailureView, first: str) -> Iterator[str]:
-    """`first` is the first check whose table of cases is this one's."""
+def _warnings(view: View) -> Iterator[str]:
+    """What can turn a run green with no better answers, so it is shown even on a pass."""
+    relabelled = view.changed_cases.get("gold_changed")
+    warnings = {
+        LOOSENED: list(map(prose, view.loosened)),
+        RELABELLED: [_ids(relabelled)] if relabelled else [],
+        "Not every check held": [f"{name}: {prose(note)}" for name, note in view.caveats.items()],
+    }
+    for title, lines in warnings.items():
+        if lines:
+            yield "\n".join([f"> [!WARNING]\n> **{title}**", *(f"> - {line}" for line in lines)])
+
+
+def _ids(change: wording.Change, but: Collection[str] = ()) -> str:
+    ids = [code(id) for id in change.first_ids if id not in but]
+    rest = ["..."] * (change.count > len(ids))
+    return f"{change.count:,}" + f": {', '.join(ids + rest)}" * bool(ids)
+
+
+def _cases(view: View, listed: Sequence[ListedCase]) -> Iterator[str]:
+    for cases in wording.by_columns(listed):
+        table = wording.listed_table(cases)
+        if len(view.failed) > 1:
+            table = table.with_column("named by", [", ".join(one.named_by) for one in cases])
+        yield from _excerpt(view.budget.excerpt(table, "case", len(cases)))
+
+
+def _evidence(failure: FailureView) -> Iterator[str]:
     if failure.details:
         yield fenced(failure.details, "diff")
     yield from _excerpt(failure.values)
     yield from _excerpt(failure.bins)
-    if first != failure.name:
-        yield f"The first cases are those under {code(first)}."
-        return
-    cases = wording.cases_table(failure.cases)
-    yield from _excerpt(view.budget.excerpt(cases, "case", failure.check.case_count))
+
+
+def _baseline(view: View) -> Iterator[str]:
+    listed = {one.case.id for one in view.named_cases}
+    changes = (f"- **{own.title}**: {_ids(own, listed)}" for own in view.changed_cases.values())
+    yield "\n".join(filter(None, [_facts(view.baseline), *changes]))
+    yield from _excerpt(view.changes)
+
+
+def _monitors(view: View) -> Iterator[str]:
+    """The windows of one that failed are under its failure."""
+    for check in view.monitors:
+        if check.passed:
+            yield from _excerpt(view.values(check), code(view.budget.cell(check.name)))
 
 
 def _calibration(view: View) -> Iterator[str]:

@@ -28,11 +28,16 @@ def code(text: str) -> str:
     return f"{fence}{pad}{text}{pad}{fence}"
 
 
-def prose(sentence: str) -> str:
-    """A sentence in which our words and users' text are mixed. Phrases in backticks stay code."""
+def prose(sentence: str, *, phrases: bool = True) -> str:
+    """A sentence in which our words and users' text are mixed.
+
+    Phrases in backticks stay code. Without `phrases`, backticks are the user's and are kept.
+    """
     words = []
     for found in _TOKEN.finditer(sentence):
         opening, phrase, word, closing = found.groups()
+        if phrase and not phrases:
+            phrase = f"`{phrase}`"
         if found[0]:
             plain = phrase is None and _PLAIN.fullmatch(word)
             words.append(f"{opening}{word if plain else code(phrase or word)}{closing}")

@@ -1,10 +1,11 @@
 """The report model. It is the JSON report, and all that a renderer or xdist's controller sees."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from jev_calibration.checks.check import Evidence, ValueVerdict, Verdict
 from jev_calibration.contract.outcome import OutcomeKind
@@ -13,6 +14,9 @@ from jev_calibration.figures import Unit
 from jev_calibration.metrics.diagnosis import Confusion, Cutoff, Labelled, OtherSignal
 from jev_calibration.runs.run import Case, Population
 from jev_calibration.stats.bounds import Interval
+
+CASES_SHOWN = 20
+"""How many cases a terminal lists, and so how many even the briefest report holds."""
 
 
 class ContractEntry(Struct, frozen=True):
@@ -50,9 +54,97 @@ class CheckEntry(Verdict, frozen=True, kw_only=True):
     case_count: int = 0
     cases: Sequence[Case] = ()
     """The first of the cases, in full."""
+    to_open: int = 0
+    """How many of its cases are worth reading: not the right answers of an underconfident bin."""
+
+    @property
+    def metric(self) -> str:
+        return self.name.partition("[")[0].rpartition(".")[2]
+
+
+class Earlier(Struct, frozen=True):
+    """A case as the baseline recorded it."""
+
+    score: float | None
+    answer: str | None
+    expected: str | None
+
+
+class ListedCase(Struct, frozen=True):
+    case: Case
+    named_by: Sequence[str]
+    """Every failed check that names it."""
+    changes: Sequence[str] = ()
+    """The baseline's lists that it is in, such as `broken`."""
+    before: Earlier | None = None
+
+
+class Listing(Struct, frozen=True):
+    """The cases of all failed checks, each once, and then the others that changed."""
+
+    cases: Sequence[ListedCase] = ()
+    named: int = 0
+    """How many cases the failed checks name, before any cut."""
+
+
+class States(Struct, frozen=True):
+    by_id: dict[str, str] = {}
+    lack: str = ""
+    """Why there are none."""
+
+
+CauseKind = Literal[
+    "stale_run",
+    "misread",
+    "leakage",
+    "labels",
+    "failed_calls",
+    "too_few_cases",
+    "lost_cases",
+    "not_judged",
+    "trend",
+    "drift",
+    "model_change",
+    "question_change",
+    "confusion",
+    "weak_spot",
+    "slice",
+    "overconfidence",
+    "underconfidence",
+    "base_rate",
+    "ranking",
+    "threshold",
+    "noise",
+    "other",
+]
+
+
+class Cause(Struct, frozen=True):
+    kind: CauseKind
+    finding: str
+    """A sentence. Any backtick in it is the user's own."""
+    remedy: str
+    command: str = ""
+
+
+class WeakSpotEntry(Struct, frozen=True):
+    where: dict[str, str]
+    cases: int
+    gap: float
+
+
+class Window(Struct, frozen=True):
+    name: str
+    rows: int
+    models: Sequence[str]
+    new_models: Sequence[str]
+    """Those that no earlier window has. The first window to name a model has none."""
 
 
 class DiagnosisEntry(Struct, frozen=True):
+    causes: Sequence[Cause] = ()
+    """Of a failure, the likeliest first."""
+    weak_spots: Sequence[WeakSpotEntry] = ()
     confusions: Sequence[Confusion] = ()
     other_signal: OtherSignal | None = None
     eligible_bins: Sequence[BinEntry] = ()
@@ -133,13 +225,19 @@ class Report(Struct, frozen=True, kw_only=True):
     """Whether the contract has tolerances, and nothing to compare with."""
     deselected: Sequence[str] = ()
     """The checks that pytest was told to leave out."""
+    timeline: Sequence[Window] = ()
+    """The windows of a monitor, in order."""
+    listing: Listing = Listing()
+    states: States | UnsetType = UNSET
+    """Only if the user asked to see them, and never in the JSON."""
 
     @property
     def failed(self) -> list[CheckEntry]:
         return [check for check in self.checks if not check.passed]
 
     def encode(self) -> bytes:
-        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+        public = replace(self, states=UNSET)
+        return msgspec.json.format(msgspec.json.encode(public), indent=1) + b"\n"
 
     def pack(self) -> bytes:
         """For xdist's wire. Unlike JSON, this keeps an infinite bound."""

@@ -1,23 +1,26 @@
 """What only the HTML report shows: headline figures, slice panels and the one list of cases."""
 
+from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 from msgspec import Struct
 
 from jev_calibration.figures import figure
 from jev_calibration.metrics.diagnosis import CONFIDENT
-from jev_calibration.reports import diagrams, wording
-from jev_calibration.reports.budget import left_out
-from jev_calibration.reports.model import ValueEntry
+from jev_calibration.reports import diagrams, plain_words, trends, wording
+from jev_calibration.reports.budget import clipped, left_out
+from jev_calibration.reports.model import CheckEntry, ListedCase, States, ValueEntry
 from jev_calibration.reports.view import SliceView, View
 from jev_calibration.reports.wording import Table
-from jev_calibration.runs.run import Case
+from jev_calibration.text import counted
 
 
 class Tile(Struct, frozen=True):
     title: str
     value: str
     note: str
+    meaning: str
 
 
 class Panel(Struct, frozen=True, kw_only=True):
@@ -33,11 +36,21 @@ class Panel(Struct, frozen=True, kw_only=True):
 
 class CaseList(Struct, frozen=True):
     table: Table
-    named_by: Sequence[Sequence[int]]
-    """For each row, the places of the failed checks that name it."""
+    filters: Sequence[Sequence[int]]
+    """For each row, the places of the filters that keep it."""
 
 
 class Page(View):
+    @property
+    def size(self) -> str:
+        population = self.report.population
+        if self.report.sampling or population.valid or not population.unlabelled:
+            return counted(population.valid, "valid case")
+        return f"{counted(population.unlabelled, 'answer')} with no label"
+
+    def trend(self, check: CheckEntry) -> trends.Trend:
+        return trends.trend(self.report, check)
+
     @property
     def tiles(self) -> list[Tile]:
         metrics, tiles = self.report.metrics, []
@@ -46,13 +59,15 @@ class Page(View):
                 note = wording.interval_text(self.report.intervals[name], unit)
                 if (floor := metrics.get(f"{name}_noise_floor")) is not None:
                     note = f"noise floor {figure(floor)}"
-                tiles.append(Tile(title[0].upper() + title[1:], figure(value, unit), note))
+                title, meaning = title[0].upper() + title[1:], plain_words.MEANINGS.get(name, "")
+                tiles.append(Tile(title, figure(value, unit), note, meaning))
         return tiles
 
     @property
     def findings(self) -> dict[str, str]:
         """The passed checks in words, as the failed ones already are."""
-        passed = [check for check in self.report.checks if check.passed][: self.budget.rows]
+        held = (check for check in self.report.checks if wording.status(check) == "pass")
+        passed = list(held)[: self.budget.rows]
         notes = {c.name: f"{c.message}. {wording.noise_note(self.report, c)}" for c in passed}
         return self.budget.facts(notes)
 
@@ -90,32 +105,51 @@ class Page(View):
     def panels_left_out(self, view: SliceView) -> str:
         return left_out(self.budget.diagrams, len(self.report.slices[view.name]), "value")
 
+    @cached_property
+    def _listed(self) -> list[ListedCase]:
+        changed = [listed for listed in self.report.listing.cases if not listed.named_by]
+        return self.named_cases + changed[: self.budget.cases // 2]
+
+    @cached_property
+    def filters(self) -> dict[str, tuple[int, str]]:
+        """The place and the title of each failed check and each change that has a listed case."""
+        present = Counter(key for one in self._listed for key in _filters_of(one))
+        totals = {check.name: (check.name, check.to_open) for check in self.failed}
+        totals |= {f":{key}": (own.title, own.count) for key, own in self.changed_cases.items()}
+        filters: dict[str, tuple[int, str]] = {}
+        for key, (title, total) in totals.items():
+            if here := present[key]:
+                count = f"{here:,} of {total:,}" if here < total else f"{total:,}"
+                filters[key] = len(filters), f"{self.budget.cell(title)} ({count})"
+        return filters
+
+    @cached_property
+    def states(self) -> States:
+        return self.report.states or States()
+
     @property
     def case_lists(self) -> list[CaseList]:
-        """Each case once. Those with a note, such as a failed request, need other columns."""
-        named_by: dict[Case, dict[int, None]] = {}
-        for place, failure in enumerate(self.failures):
-            for case in failure.cases:
-                named_by.setdefault(case, {})[place] = None
-        lists = []
-        for noted in (False, True):
-            if cases := [case for case in named_by if bool(case.note) == noted]:
-                table = self.budget.excerpt(wording.cases_table(cases), "case", len(cases)).table
-                places = [list(named_by[case]) for case in cases]
-                lists.append(CaseList(self._with_checks(table, places), places))
-        return lists
+        return list(map(self._case_list, wording.by_columns(self._listed)))
 
-    def _with_checks(self, table: Table, places: Sequence[Sequence[int]]) -> Table:
-        rows = [
-            [*row, ", ".join(self.failures[place].name for place in own)]
-            for row, own in zip(table.rows, places, strict=True)
-        ]
-        return Table([*table.header, "named by"], rows, f"{table.align}<")
+    def _case_list(self, cases: Sequence[ListedCase]) -> CaseList:
+        budget = self.budget
+        table = budget.excerpt(wording.listed_table(cases), "case", len(cases)).table
+        states = (self.states.by_id.get(listed.case.id, "") for listed in cases)
+        table = table.with_column("state", [clipped(s, budget.characters * 5) for s in states])
+        changes = [", ".join(listed.changes).replace("_", " ") for listed in cases]
+        names = [budget.sentence(", ".join(listed.named_by)) for listed in cases]
+        table = table.with_column("change", changes).with_column("named by", names)
+        return CaseList(table, [[self.filters[key][0] for key in _filters_of(c)] for c in cases])
 
     @property
-    def cases_left_out(self) -> dict[str, str]:
-        notes = {
-            failure.name: left_out(len(failure.cases), failure.check.case_count, "case")
-            for failure in self.failures
-        }
-        return {name: note for name, note in notes.items() if note}
+    def changes_left_out(self) -> str:
+        cut = any(
+            sum(key in listed.changes for listed in self._listed) < change.count
+            for key, change in self.changed_cases.items()
+        )
+        return "Not every changed case is listed. The JSON report has all their ids." * cut
+
+
+def _filters_of(listed: ListedCase) -> list[str]:
+    """A change starts with a colon, which no check's name can."""
+    return [*listed.named_by, *(f":{key}" for key in listed.changes)]

@@ -4,38 +4,34 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from jev_calibration.figures import Unit, figure
 from jev_calibration.metrics.sample import NO_VALUE
-from jev_calibration.reports import wording
+from jev_calibration.reports import plain_words, wording
 from jev_calibration.reports.budget import Budget, Excerpt, left_out
-from jev_calibration.reports.model import CheckEntry, Report
+from jev_calibration.reports.model import Cause, CheckEntry, ListedCase, Report
 from jev_calibration.reports.wording import Table
-from jev_calibration.runs.run import Case
 from jev_calibration.text import counted
 
+LOOSENED = "The contract was loosened or changed since the baseline"
+RELABELLED = "Gold labels were changed since the baseline"
 NOT_JUDGED = "Nothing was checked, since the contract or its run could not be read."
 
-_FIRST_CASES = 5
-_BASELINE_IDS = 25
+_BASELINE_IDS = 10
 
 
 class FailureView(Struct, frozen=True, kw_only=True):
     check: CheckEntry
     name: str
+    headline: str
+    certainty: plain_words.Certainty
     message: str
+    term: str
     noise: str
     details: Sequence[str]
     values: Excerpt
     bins: Excerpt
-    cases: Sequence[Case]
-    first_ids: Sequence[str]
-
-    @property
-    def to_open(self) -> str:
-        cases = self.check.case_count
-        order = ", starting with" if cases > len(self.first_ids) else ":"
-        return f"{counted(cases, 'case')} to open{order}"
 
 
 class SliceView(Struct, frozen=True):
@@ -44,8 +40,9 @@ class SliceView(Struct, frozen=True):
     """Those that failed come first."""
 
     @property
-    def passed(self) -> bool:
-        return all(check.passed for check in self.checks)
+    def status(self) -> str:
+        statuses = set(map(wording.status, self.checks))
+        return next(status for status in ("FAIL", "known", "pass", "skip") if status in statuses)
 
 
 class View:
@@ -56,43 +53,74 @@ class View:
 
     @cached_property
     def failures(self) -> list[FailureView]:
-        shown = self.failed[: self.budget.sections]
-        naming_cases = sum(bool(check.case_count) for check in shown)
-        share = max(self.budget.cases // max(naming_cases, 1), _FIRST_CASES)
-        return [self._failure(check, check.cases[:share]) for check in shown]
+        return list(map(self._failure, self.failed[: self.budget.sections]))
 
     @property
     def failures_left_out(self) -> str:
         return left_out(len(self.failures), len(self.failed), "failed check")
 
-    def _failure(self, check: CheckEntry, cases: Sequence[Case]) -> FailureView:
+    def _failure(self, check: CheckEntry) -> FailureView:
         budget = self.budget
+        notes = (wording.noise_note(self.report, check), wording.lost_coverage_note(check))
         return FailureView(
             check=check,
             name=budget.cell(check.name),
+            headline=plain_words.headline(check),
+            certainty=plain_words.certainty(check),
             message=budget.sentence(f"{check.message}."),
-            noise=wording.noise_note(self.report, check),
+            term=plain_words.term_of(check),
+            noise=" ".join(filter(None, notes)),
             details=budget.lines(check.details, "line"),
             values=self.values(check),
             bins=budget.excerpt(wording.bins_table(self.report, check.bins), "bin"),
-            cases=cases,
-            first_ids=[budget.cell(case.id) for case in cases[:_FIRST_CASES]],
         )
 
     @property
-    def warnings(self) -> dict[str, list[str]]:
-        """What can turn a run green with no better answers, so it is shown even on a pass."""
-        baseline, warnings = self.report.baseline, {}
-        if baseline and baseline.loosened:
-            title = "The contract was loosened or changed since the baseline"
-            warnings[title] = self.budget.lines(baseline.loosened, "change")
-        if changed := self.baseline.get("gold changed"):
-            warnings["Gold labels were changed since the baseline"] = [changed]
-        return warnings
+    def causes(self) -> list[Cause]:
+        cut = self.budget.sentence
+        return [
+            Cause(cause.kind, cut(cause.finding), cut(cause.remedy), cut(cause.command))
+            for cause in self.report.diagnosis.causes
+        ]
+
+    @cached_property
+    def named_cases(self) -> list[ListedCase]:
+        named = [listed for listed in self.report.listing.cases if listed.named_by]
+        return named[: self.budget.cases]
+
+    @property
+    def cases_left_out(self) -> str:
+        return left_out(len(self.named_cases), self.report.listing.named, "case")
+
+    @property
+    def loosened(self) -> list[str]:
+        baseline = self.report.baseline
+        return self.budget.lines(baseline.loosened, "change") if baseline else []
+
+    @cached_property
+    def changed_cases(self) -> dict[str, wording.Change]:
+        return {
+            change.key: replace(change, first_ids=list(map(self.budget.cell, change.first_ids)))
+            for change in wording.changed_cases(self.report, min(self.budget.rows, _BASELINE_IDS))
+        }
+
+    @property
+    def caveats(self) -> dict[str, str]:
+        return self.budget.facts(wording.caveats(self.report))
+
+    @property
+    def premises(self) -> dict[str, str]:
+        return self.budget.facts(wording.premises(self.report))
+
+    @property
+    def monitors(self) -> list[CheckEntry]:
+        checks = (check for check in self.report.checks if check.kind == "monitor" and check.values)
+        return sorted(checks, key=lambda check: check.passed)[: self.budget.sections]
 
     @property
     def unsettled(self) -> str:
-        passes = sum(check.passed and check.evidence == "unclear" for check in self.report.checks)
+        held = (check for check in self.report.checks if wording.status(check) == "pass")
+        passes = sum(check.evidence == "unclear" for check in held)
         if not passes:
             return ""
         return f"{counted(passes, 'check')} passed with an interval that includes the limit."
@@ -127,8 +155,7 @@ class View:
 
     @cached_property
     def baseline(self) -> dict[str, str]:
-        notes = wording.baseline_notes(self.report, min(self.budget.rows, _BASELINE_IDS))
-        return self.budget.facts({name: note for name, note in notes.items() if name != "loosened"})
+        return self.budget.facts(wording.baseline_notes(self.report))
 
     @property
     def changes(self) -> Excerpt:
@@ -164,6 +191,10 @@ class View:
         return left_out(self.budget.sections, len(self._slice_checks), "slice check")
 
     def values(self, check: CheckEntry) -> Excerpt:
+        if check.kind == "monitor":
+            windows = wording.telling_windows(check, self.budget.rows)
+            table = wording.values_table(check, windows)
+            return self.budget.excerpt(table, "window", len(check.values))
         values = {value.name: value for value in check.values}
         failing = {name for name, value in values.items() if not value.passed}
         names = self.chosen(check.slice, failing, self.budget.rows) if check.slice else []

@@ -1,13 +1,25 @@
 """The sentences and tables that every report shares, as plain text that is not yet escaped."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from jev_calibration.errors import listing
+from jev_calibration.errors import listing, quoted
 from jev_calibration.figures import Unit, figure, limit_figure, score_range
 from jev_calibration.metrics.diagnosis import CONFIDENT
-from jev_calibration.reports.model import BinEntry, CheckEntry, Report, ValueEntry
+from jev_calibration.reports.model import (
+    BaselineEntry,
+    BinEntry,
+    CheckEntry,
+    Earlier,
+    ListedCase,
+    Report,
+    ValueEntry,
+    WeakSpotEntry,
+)
+from jev_calibration.reports.plain_words import NOT_CALIBRATION
 from jev_calibration.runs.run import Case
 from jev_calibration.stats.bounds import Interval
 from jev_calibration.text import counted
@@ -21,21 +33,40 @@ class Table(Struct, frozen=True):
     align: str
     """For each column, < for text or > for numbers."""
 
+    def column(self, name: str) -> list[str]:
+        place = list(self.header).index(name)
+        return [row[place] for row in self.rows]
+
+    def with_column(self, name: str, cells: Sequence[str], align: str = "<") -> "Table":
+        """A column with nothing in it is left out."""
+        if not any(cells):
+            return self
+        rows = [[*row, cell] for row, cell in zip(self.rows, cells, strict=True)]
+        return Table([*self.header, name], rows, self.align + align)
+
+    def only(self, places: Sequence[int]) -> "Table":
+        header, *rows = ([row[place] for place in places] for row in (self.header, *self.rows))
+        return Table(header, rows, "".join(self.align[place] for place in places))
+
+    def without(self, name: str) -> "Table":
+        return self.only([place for place, own in enumerate(self.header) if own != name])
+
+    def filled(self) -> "Table":
+        """Less the columns that have nothing in them."""
+        places = range(len(self.header))
+        return self.only([place for place in places if any(row[place] for row in self.rows)])
+
 
 def interval_text(interval: Interval | None, unit: Unit) -> str:
     return " to ".join(figure(end, unit) for end in interval) if interval else ""
 
 
 def status(check: CheckEntry) -> str:
-    return (
-        "skip"
-        if check.skipped
-        else "known"
-        if check.accepted
-        else "pass"
-        if check.passed
-        else "FAIL"
-    )
+    if check.skipped:
+        return "skip"
+    if check.accepted:
+        return "known"
+    return "pass" if check.passed else "FAIL"
 
 
 def value_text(check: CheckEntry) -> str:
@@ -68,7 +99,7 @@ def noise_note(report: Report, check: CheckEntry) -> str:
         )
         if check.decide == "certified":
             note += " `decide: certified` passes only when the whole interval is within the limit."
-    if check.name == "ece" and (floor := report.metrics["ece_noise_floor"]) is not None:
+    if check.name == "ece" and (floor := report.metrics.get("ece_noise_floor")) is not None:
         note += f" A perfectly calibrated model with these scores shows up to {figure(floor)}."
     return note
 
@@ -94,29 +125,49 @@ def what_was_measured(report: Report) -> dict[str, str]:
     bins = f"{rule.method}, {rule.count} asked for and {len(report.bins)} formed"
     bins += ", closed on the right" if rule.closed == "right" else ""
     cases = f"{population.valid:,} valid" + (f" in split {report.split}" if report.split else "")
+    if report.sampling and population.unlabelled:
+        cases += f"; {population.unlabelled:,} outside the labelled sample"
+        population = replace(population, unlabelled=0)
     cases += f"; excluded: {population.exclusions or 'none'}"
     cases += f"; {population.other_splits:,} in other splits" if population.other_splits else ""
     if dropped := report.left_out_by_where:
         cases += f"; {counted(dropped, 'row')} left out by `where`"
-    pinned = f"{contract.model} (no row names it)" if contract.model else "not named"
     dataset = f", dataset {contract.dataset_version}" if contract.dataset_version else ""
     facts = {
         "contract": f"{contract.file}, version {contract.version}{dataset}",
-        "model": listing(report.models) if report.models else pinned,
+        "model": models_text(report),
         "signal": f"{score_name(report)} of a {str(contract.type).title()}"
         if report.signal
         else "",
         "outcome": report.outcome_rule,
         "fields": ", ".join(
-            name if name == path else f"{name} from {path}" for name, path in report.fields.items()
+            path if path.rpartition(".")[2] == name else f"{name} from {path}"
+            for name, path in report.fields.items()
         ),
         "assumed": "; ".join(report.assumptions),
         "cases": cases,
         "sampling": _sampling_text(report),
-        "bins": f"{bins}; sparse under {counted(rule.min_cases, 'case')}" if report.signal else "",
+        "bins": f"{bins}; sparse under {counted(rule.min_cases, 'case')}" if report.bins else "",
         "automation": report.region.description if report.region else "",
+        "monitor": _timeline_text(report),
     }
     return {name: fact for name, fact in facts.items() if fact}
+
+
+def models_text(report: Report) -> str:
+    pinned = report.contract.model
+    text = f"{pinned} (no row names it)" if pinned else "not named"
+    text = listing(report.models) if report.models else text
+    for name, baseline in (("baseline", report.baseline), ("pinned baseline", report.pinned)):
+        if earlier := other_models(report, baseline):
+            text += f"; the {name} came from {earlier}"
+    return text
+
+
+def other_models(report: Report, baseline: BaselineEntry | None) -> str:
+    """The baseline's models, if they are not today's."""
+    differ = baseline and baseline.models and set(baseline.models) != set(report.models)
+    return listing(baseline.models) if baseline and differ else ""
 
 
 def _sampling_text(report: Report) -> str:
@@ -124,8 +175,42 @@ def _sampling_text(report: Report) -> str:
         return ""
     return (
         f"{counted(sampling.labelled, 'labelled case')}, worth {sampling.effective:,.0f} effective "
-        f"cases, stand for {sampling.traffic:,.0f} of traffic; {sampling.description}"
+        f"cases, represent {sampling.traffic:,.0f} cases of traffic; {sampling.description}"
     )
+
+
+def _timeline_text(report: Report) -> str:
+    if not (windows := report.timeline):
+        return ""
+    text = f"{counted(len(windows), 'window')}, {windows[0].name} to {windows[-1].name}"
+    if new := [f"{listing(w.new_models)} from {w.name}" for w in windows if w.new_models]:
+        text += f"; new model: {listing(new, 5)}"
+    if any(check.metric == "drift" for check in report.checks):
+        text += f". {NOT_CALIBRATION}"
+    return text
+
+
+def caveats(report: Report) -> dict[str, str]:
+    """What a verdict rests on that a reader would not take for granted."""
+    notes = {"accepted": " ".join(f"{c.name}: {c.message}." for c in report.checks if c.accepted)}
+    reasons: dict[str, list[str]] = {}
+    for check in report.checks:
+        if check.skipped:
+            reasons.setdefault(check.message, []).append(check.name)
+    notes["skipped"] = " ".join(f"{listing(names)}: {why}." for why, names in reasons.items())
+    return {name: note for name, note in notes.items() if note}
+
+
+def premises(report: Report) -> dict[str, str]:
+    """The part of what was measured that even the shortest output gives."""
+    measured = what_was_measured(report)
+    changed = other_models(report, report.baseline) or other_models(report, report.pinned)
+    names = ["model"] * bool(changed) + ["assumed", "sampling"]
+    return {name: measured[name] for name in names if name in measured}
+
+
+def subgroup(spot: WeakSpotEntry) -> str:
+    return " and ".join(f"{field} is {quoted(value)}" for field, value in spot.where.items())
 
 
 def score_name(report: Report) -> str:
@@ -150,7 +235,14 @@ def diagnosis_notes(report: Report) -> dict[str, str]:
             f"{entry.answer} → {entry.expected} ×{entry.count:,}"
             for entry in diagnosis.confusions[:5]
         )
-        notes["confusions"] = f"answer → gold, {among}: {', '.join(pairs)}"
+        pair = "action → right action" if report.outcome == "action" else "answer → gold"
+        notes["confusions"] = f"{pair}, {among}: {', '.join(pairs)}"
+    if diagnosis.weak_spots:
+        notes["weak spots"] = "; ".join(
+            f"{subgroup(spot)}: {figure(spot.gap, 'points')} points in "
+            f"{counted(spot.cases, 'case')}"
+            for spot in diagnosis.weak_spots[:3]
+        )
     if other := diagnosis.other_signal:
         notes["other signal"] = f"ECE is {figure(other.ece)} on {other.signal}"
     if report.population.unlabelled and diagnosis.labelled:
@@ -163,28 +255,39 @@ def diagnosis_notes(report: Report) -> dict[str, str]:
     return notes
 
 
-def baseline_notes(report: Report, most: int = 5) -> dict[str, str]:
-    if (baseline := report.baseline) is None:
-        unchecked = "none was given, so `regression` was not checked"
-        return {"baseline": unchecked} if report.regression_unchecked else {}
-    if baseline.paired is None:
-        return {
-            "baseline": next(check.message for check in report.checks if check.kind == "regression")
-        }
-    notes = {"baseline": f"{baseline.source}, {counted(baseline.paired, 'paired case')}"}
-    if baseline.models and list(baseline.models) != list(report.models):
-        notes["baseline"] += f", from the model {listing(baseline.models)}"
-    if report.pinned:
-        notes["pinned"] = (
-            f"{report.pinned.source}, {counted(report.pinned.paired or 0, 'paired case')}"
-        )
-    for name, count in baseline.counts.items():
-        if count:
-            ids = ", ".join(getattr(baseline, name)[:most]) + (", ..." if count > most else "")
-            notes[name.replace("_", " ")] = f"{count:,}: {ids}"
-    if baseline.loosened:
-        notes["loosened"] = "; ".join(baseline.loosened)
+def baseline_notes(report: Report) -> dict[str, str]:
+    notes = {}
+    if report.regression_unchecked:
+        notes["baseline"] = "none was given, so `regression` was not checked"
+    for name, baseline in (("baseline", report.baseline), ("pinned", report.pinned)):
+        if baseline and baseline.paired is not None:
+            notes[name] = f"{baseline.source}, {counted(baseline.paired, 'paired case')}"
+        elif baseline:
+            fate = "the contract is new since then" if baseline.new else "it cannot be used"
+            notes[name] = f"{baseline.source}; {fate}, so there is nothing to compare"
     return notes
+
+
+class Change(Struct, frozen=True):
+    """One of the baseline's lists of cases."""
+
+    key: str
+    count: int
+    first_ids: Sequence[str]
+
+    @property
+    def title(self) -> str:
+        return self.key.replace("_", " ")
+
+
+def changed_cases(report: Report, most: int | None, but: Collection[str] = ()) -> list[Change]:
+    """Each with at most so many of its ids, less those that are shown elsewhere."""
+    baseline = report.baseline
+    return [
+        Change(key, count, [id for id in getattr(baseline, key)[:most] if id not in but])
+        for key, count in (baseline.counts if baseline else {}).items()
+        if count
+    ]
 
 
 def checks_table(checks: Sequence[CheckEntry]) -> Table:
@@ -223,36 +326,93 @@ def bins_table(report: Report, bins: Sequence[BinEntry]) -> Table:
 def values_table(check: CheckEntry, values: Sequence[ValueEntry]) -> Table:
     rows = [
         [
-            "FAIL" if not value.passed else "" if value.too_small else "pass",
+            _value_status(check, value),
             value.name,
             f"{value.cases:,}",
-            "not judged" if value.value is None else figure(value.value, check.unit, check.limit),
+            "no figure" if value.value is None else figure(value.value, check.unit, check.limit),
             interval_text(value.interval, check.unit),
             "too small" if value.too_small else value.evidence or "",
         ]
         for value in values
     ]
-    return Table(["", "value", "cases", "figure", "interval", "evidence"], rows, "<<>><<")
+    name = "window" if check.kind == "monitor" else "value"
+    return Table(["", name, "cases", "figure", "interval", "evidence"], rows, "<<>><<")
+
+
+def _value_status(check: CheckEntry, value: ValueEntry) -> str:
+    """A monitor judges its windows together, so no one window passes or fails."""
+    if not value.passed:
+        return "known" if check.accepted else "alarm" if check.kind == "monitor" else "FAIL"
+    return "" if value.too_small or check.kind == "monitor" else "pass"
+
+
+def telling_windows(check: CheckEntry, most: int | None) -> Sequence[ValueEntry]:
+    """The latest, or those around the start of the trouble."""
+    names = [value.name for value in check.values]
+    if most is None:
+        return check.values
+    start = len(names) - most
+    if check.began:
+        start = min(start, names.index(check.began) - most // 3)
+    return check.values[max(start, 0) :][:most]
 
 
 def small_values_note(check: CheckEntry) -> str:
-    small = [f"{value.name} ({value.cases})" for value in check.values if value.too_small]
+    values = check.values if check.slice else ()
+    small = [f"{value.name} ({value.cases})" for value in values if value.too_small]
     return f"too small to count, unless beyond noise: {listing(small, 10)}" if small else ""
 
 
 def cases_table(cases: Sequence[Case]) -> Table:
-    if cases and all(case.note for case in cases):
+    if cases and all(map(is_noted, cases)):
         rows = [[case.id, case.source, case.kind, case.note or ""] for case in cases]
         return Table(["case", "where", "kind", "why"], rows, "<<<<")
-    if any(case.answers for case in cases):
+    if all(case.score is None for case in cases) and any(case.answers for case in cases):
         rows = [[c.id, c.source, c.answer or "", c.expected or "", c.answers or ""] for c in cases]
         return Table(["case", "where", "action", "right action", "answers"], rows, "<<<<<")
     rows = [[c.id, c.source, _score(c.score), c.answer or "", c.expected or ""] for c in cases]
     return Table(["case", "where", "score", "answer", "gold"], rows, "<<><<")
 
 
+def is_noted(case: Case) -> bool:
+    """Whether it is listed for what is wrong with the row, such as a failed call."""
+    return bool(case.note)
+
+
+def by_columns(cases: Sequence[ListedCase]) -> list[list[ListedCase]]:
+    """Cases with a note need other columns, so they get a table of their own."""
+    groups = ([one for one in cases if is_noted(one.case) == noted] for noted in (False, True))
+    return [group for group in groups if group]
+
+
+def listed_table(cases: Sequence[ListedCase]) -> Table:
+    """Cases that regressed or changed have the baseline's record beside today's."""
+    table = cases_table([listed.case for listed in cases])
+    names = (name for listed in cases for name in listed.named_by)
+    if any(listed.changes for listed in cases) or any(n.startswith("regression.") for n in names):
+        earlier = [listed.before or Earlier(None, None, None) for listed in cases]
+        noun, right = ("action", "right") if "action" in table.header else ("answer", "gold")
+        table = table.with_column("old score", [_score(old.score) for old in earlier], ">")
+        table = table.with_column(f"old {noun}", [old.answer or "" for old in earlier])
+        table = table.with_column(f"old {right}", [old.expected or "" for old in earlier])
+    return table
+
+
 def _score(score: float | None) -> str:
     return "" if score is None else f"{score:.9f}".rstrip("0").ljust(4, "0")
+
+
+def cases_command(report: Report) -> str:
+    return shlex.join(["jev-calibration", "cases", report.contract.file])
+
+
+def lost_coverage_note(check: CheckEntry) -> str:
+    if not (right := check.case_count - check.to_open):
+        return ""
+    return (
+        "Where scores are too low, they cost coverage and not errors, so "
+        f"{counted(right, 'right answer')} there need no reading."
+    )
 
 
 def narrower_bins(report: Report) -> Sequence[BinEntry]:

@@ -1,0 +1,140 @@
+"""Merges the cases that the failed checks name into one list, before it is cut to size."""
+
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from itertools import zip_longest
+
+import numpy as np
+from msgspec.structs import replace
+
+from jev_calibration.arrays import MISSING, Flags, Ints
+from jev_calibration.checks.check import Check
+from jev_calibration.checks.judgement import Judgement
+from jev_calibration.metrics.comparison import Comparison
+from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.reports.model import Earlier, ListedCase, Listing
+from jev_calibration.runs.run import Case, Run
+
+_Pick = Case | tuple[Run, int]
+"""A case that comes ready, as a leak does, or a row of a run."""
+
+
+def worth_opening(check: Check) -> Offenders:
+    """An underconfident bin names its right answers, and there is nothing to learn from those."""
+    offenders = check.offenders
+    if check.name.partition("[")[0] not in ("ece", "bin_gap"):
+        return offenders
+    flagged = ((part, part.run.wrong[part.rows]) for part in offenders.parts)
+    return Offenders(
+        [replace(part, rows=part.rows[wrong], rank=part.rank[wrong]) for part, wrong in flagged]
+    )
+
+
+def changes_of(comparison: Comparison) -> dict[str, Offenders]:
+    return {
+        "broken": comparison.broken,
+        "fixed": comparison.fixed,
+        "gold_changed": comparison.relabelled,
+        "gone": comparison.gone,
+    }
+
+
+def blamed_comparison(judged: Judgement) -> Comparison | None:
+    """The pinned baseline if only its checks failed, and otherwise the main one."""
+    failed = [
+        check.name for check in judged.checks if check.kind == "regression" and not check.passed
+    ]
+    only_pinned = failed and all(name.endswith("[pinned]") for name in failed)
+    return judged.pinned_comparison if only_pinned else judged.comparison
+
+
+def list_cases(judged: Judgement, most: int, changes: int = 0) -> Listing:
+    """Up to `most` cases of the failed checks, and then up to `changes` others that changed."""
+    if judged.passed and not changes:
+        return Listing()
+    named = _Lists(
+        {check.name: worth_opening(check) for check in judged.checks if not check.passed}
+    )
+    changed = _Lists(changes_of(judged.comparison) if judged.comparison and changes else {})
+    picks = named.first(most, {})
+    picks |= changed.first(changes, picks)
+    earlier = _earlier(blamed_comparison(judged), picks.values())
+    cases = [
+        ListedCase(
+            pick if isinstance(pick, Case) else pick[0].case(pick[1]),
+            named.holding(pick),
+            changed.holding(pick),
+            before,
+        )
+        for pick, before in zip(picks.values(), earlier, strict=True)
+    ]
+    return Listing(cases, named.distinct())
+
+
+class _Lists:
+    """Named lists of cases, which may overlap. Their rows are of today's run or a baseline's."""
+
+    def __init__(self, lists: Mapping[str, Offenders]) -> None:
+        self._lists = lists
+        self._ready = {name: set(own.listed) for name, own in lists.items() if own.listed}
+        self._members: dict[int, dict[str, Flags]] = {}
+        for name, offenders in lists.items():
+            for part in offenders.parts:
+                of_run = self._members.setdefault(id(part.run), {})
+                if name not in of_run:
+                    of_run[name] = np.zeros(_case_count(part.run), bool)
+                of_run[name][_case_numbers(part.run, part.rows)] = True
+
+    def distinct(self) -> int:
+        unions = (np.any(list(of_run.values()), axis=0) for of_run in self._members.values())
+        return sum(int(union.sum()) for union in unions) + len(set().union(*self._ready.values()))
+
+    def holding(self, pick: _Pick) -> list[str]:
+        if isinstance(pick, Case):
+            return [name for name, cases in self._ready.items() if pick in cases]
+        run, number = pick[0], _case_numbers(*pick)
+        return [name for name, flags in self._members.get(id(run), {}).items() if flags[number]]
+
+    def first(self, most: int, taken: Mapping[Hashable, _Pick]) -> dict[Hashable, _Pick]:
+        """The lists take turns, so that each has its worst cases among the first."""
+        picks: dict[Hashable, _Pick] = {}
+        leading = (_picks(offenders, most + len(taken)) for offenders in self._lists.values())
+        for turn in zip_longest(*leading):
+            for pick in filter(None, turn):
+                key = pick if isinstance(pick, Case) else (id(pick[0]), int(_case_numbers(*pick)))
+                if len(picks) == most:
+                    return picks
+                if key not in taken:
+                    picks.setdefault(key, pick)
+        return picks
+
+
+def _picks(offenders: Offenders, most: int) -> Iterator[_Pick]:
+    yield from offenders.listed[:most]
+    for part in offenders.parts:
+        if most > 0:
+            yield from ((part.run, row) for row in part.first(most).tolist())
+        most -= len(part.rows)
+
+
+def _case_numbers(run: Run, rows: Ints | int) -> Ints | int:
+    """The repeats of a case share a number."""
+    return rows if run.repeated is None else run.repeated[rows]
+
+
+def _case_count(run: Run) -> int:
+    return len(run) if run.repeated is None else int(run.repeated.max(initial=0)) + 1
+
+
+def _earlier(comparison: Comparison | None, picks: Iterable[_Pick]) -> list[Earlier | None]:
+    if comparison is None:
+        return [None for _ in picks]
+    pair_of = np.full(len(comparison.run), MISSING)
+    pair_of[comparison.rows] = np.arange(len(comparison.rows))
+
+    def record(pick: _Pick) -> Earlier | None:
+        if isinstance(pick, Case) or pick[0] is not comparison.run or pair_of[pick[1]] == MISSING:
+            return None
+        case = comparison.earlier.case(int(pair_of[pick[1]]))
+        return Earlier(case.score, case.answer or case.kind, case.expected)
+
+    return list(map(record, picks))

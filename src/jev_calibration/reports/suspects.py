@@ -1,0 +1,217 @@
+"""Where a run's errors lie: in one confusion, one part of the traffic, or throughout."""
+
+from collections.abc import Callable, Iterator, Sequence
+from math import sqrt
+
+import numpy as np
+from msgspec import Struct
+
+from jev_calibration.arrays import ONE, Flags, Floats, Ints, billionths
+from jev_calibration.checks.judgement import Judgement
+from jev_calibration.errors import listing, quoted
+from jev_calibration.figures import figure
+from jev_calibration.metrics.diagnosis import CONFIDENT
+from jev_calibration.reports import wording
+from jev_calibration.reports.listing import blamed_comparison
+from jev_calibration.reports.model import Cause, CheckEntry, Report
+from jev_calibration.text import counted
+
+_FEWEST_CONFUSED = 5
+_LEAST_LEAN = 0.03
+_STANDARD_ERRORS = 3
+
+
+class _Suspect(Struct, frozen=True):
+    cause: Cause
+    errors: float
+    """About how many wrong answers it accounts for."""
+    decisive: bool = False
+    """Whether it explains the failure even if all scores lean one way too."""
+
+
+class Suspects:
+    def __init__(self, report: Report, judged: Judgement, command: Callable[..., str]) -> None:
+        self._report, self._judged, self._command = report, judged, command
+        self._sample = sample = judged.sample
+        weight = sample.run.design[sample.valid].weight
+        self._weight: Floats = np.ones(len(sample)) if weight is None else weight / weight.mean()
+        claimed = 1 - sample.confidence / ONE if sample.bins else np.zeros(len(sample))
+        self._surplus: Floats = sample.wrong - claimed
+        """For each valid case, its error less the error that its score allows for."""
+
+    def ranked(self, failed: Sequence[CheckEntry]) -> list[Cause]:
+        """A lean of all scores comes first unless one part of the run accounts for half of it."""
+        lean = self._lean()
+        # If P(yes) is off throughout, then one answer is wrong more often as a matter of course.
+        by_answer = lean is None or lean.cause.kind != "base_rate"
+        parts = [*self._slices(failed), *self._places(failed, by_answer=by_answer)]
+        if lean is None:
+            return [part.cause for part in parts]
+        parts = [part for part in parts if part.decisive or part.errors > lean.errors / 5]
+        causes, broad = (
+            [part.cause for part in parts],
+            all(p.errors < lean.errors / 2 for p in parts),
+        )
+        if broad and not any(part.decisive for part in parts):
+            return [lean.cause, *causes]
+        return [*causes, lean.cause] if broad or lean.cause.kind == "underconfidence" else causes
+
+    def underconfidence(self) -> list[Cause]:
+        lean = self._lean()
+        return [lean.cause] if lean and lean.cause.kind == "underconfidence" else []
+
+    def _slices(self, failed: Sequence[CheckEntry]) -> Iterator[_Suspect]:
+        """A slice is a suspect if some of its values hold."""
+        for check in failed:
+            values = [value for value in check.values if check.slice]
+            broken = [value.name for value in values if not value.passed]
+            if broken and any(value.passed and not value.too_small for value in values):
+                finding = (
+                    f"{check.metric} fails where {check.slice} is {listing(map(quoted, broken), 5)}"
+                    ", and holds for the slice's other values."
+                )
+                remedy = "Check that the state is built as well there, or send those to review."
+                command = self._command("cases", "--check", check.name)
+                parts = self._judged.slices[str(check.slice)]
+                rows = np.concatenate([parts[name].valid for name in broken])
+                errors = abs(self._excess(np.isin(self._sample.valid, rows)))
+                only_slices = all(other.slice for other in failed)
+                yield _Suspect(Cause("slice", finding, remedy, command), errors, only_slices)
+                return
+
+    def _places(self, failed: Sequence[CheckEntry], *, by_answer: bool) -> list[_Suspect]:
+        """A weak spot that is only an answer says less than the confusion behind it."""
+        confusions = list(self._confusion(failed)) if by_answer else []
+        spots = self._report.diagnosis.weak_spots
+        if not spots:
+            return confusions
+        spot = spots[0]
+        finding = (
+            f"Where {wording.subgroup(spot)}, accuracy is {figure(-spot.gap, 'points')} points "
+            f"below that of the rest{' at the same scores' * bool(self._sample.bins)} "
+            f"({counted(spot.cases, 'case')})."
+        )
+        remedy = "Read those cases, and check their gold and how their state is built. "
+        remedy += "Until it is mended, send them to review."
+        cause = Cause("weak_spot", finding, remedy, self._command("cases"))
+        if spot.where.keys() == {"model"}:
+            remedy = "Pin the model that does better, or give each model its own threshold."
+            cause = Cause("model_change", finding, remedy, cause.command)
+        weak = _Suspect(cause, -spot.gap * spot.cases)
+        if (confusions or not by_answer) and spot.where.keys() == {"answer"}:
+            return confusions
+        return [weak, *confusions]
+
+    def _confusion(self, failed: Sequence[CheckEntry]) -> Iterator[_Suspect]:
+        sample, run = self._sample, self._sample.run
+        for pool, wrong, kind in self._pools(failed):
+            rows, labels = sample.valid[wrong], run.answer.names
+            pairs = np.stack([run.answer.codes[rows], run.expected.codes[rows]])
+            distinct, counts = np.unique(
+                pairs[:, (pairs >= 0).all(axis=0)], axis=1, return_counts=True
+            )
+            if not len(counts) or (count := int(counts.max())) < max(
+                _FEWEST_CONFUSED, len(rows) / 3
+            ):
+                continue
+            answer, gold = distinct[:, counts.argmax()].tolist()
+            so_answered: Flags = run.answer.codes[sample.valid] == answer
+            own, others = pool & so_answered, pool & ~so_answered
+            if not others.any() or count / own.sum() <= 2 * wrong[others].mean():
+                continue
+            cause = self._confused(labels[answer], labels[gold], count, len(rows), kind)
+            # With two labels, one of the two confusions is always most of the errors.
+            decisive = count > len(rows) / 2 and len(np.unique(run.answer.codes[sample.valid])) > 2
+            yield _Suspect(cause, self._excess(so_answered), decisive)
+            return
+
+    def _pools(self, failed: Sequence[CheckEntry]) -> Iterator[tuple[Flags, Flags, str]]:
+        """Where to look for a confusion: the cases, their errors, and a word for those."""
+        sample = self._sample
+        everything = np.ones(len(sample), bool)
+        if sample.contract.automation:
+            yield sample.automated, sample.automated & sample.wrong, "automated"
+        else:
+            confident = sample.confidence >= billionths(CONFIDENT)
+            yield confident, confident & sample.wrong, "confident"
+        comparison = blamed_comparison(self._judged)
+        if comparison and any(check.kind == "regression" for check in failed):
+            broken: Ints = np.concatenate([part.rows for part in comparison.broken.parts])
+            yield everything, np.isin(sample.valid, broken), "new"
+        yield everything, sample.wrong, ""
+
+    def _confused(self, answer: str, gold: str, count: int, errors: int, kind: str) -> Cause:
+        outcome = self._report.outcome
+        verb = (
+            "took the action {} where {} was right"
+            if outcome == "action"
+            else ("answered {} where the gold is {}")
+        )
+        finding = (
+            f"One confusion, {answer} → {gold} ×{count:,}, makes {count / errors:.0%} of the "
+            f"{kind}{' ' * bool(kind)}errors: they {verb.format(quoted(answer), quoted(gold))}."
+        )
+        remedy = {
+            "action": "See which of the answers led the rule astray, and mend that question.",
+            "yes": "If their gold is right, say in the question what counts as yes.",
+            "right": "If their gold is right, say in the criteria where the line between the two "
+            "runs. Until then, `exclude` that answer from automation.",
+        }[outcome]
+        return Cause("confusion", finding, f"Read those cases. {remedy}", self._command("cases"))
+
+    def _excess(self, part: Flags) -> float:
+        """How many more errors these cases have than their scores allow for."""
+        return float(self._surplus[part] @ self._weight[part])
+
+    def _lean(self) -> _Suspect | None:
+        sample, weight = self._sample, self._weight
+        full = [bin for bin in sample.bins if not bin.sparse]
+        if not full:
+            return None
+        leans = [(self._surplus, False)]
+        if self._report.outcome == "yes":
+            leans.append((sample.scores - sample.outcomes, True))
+        gaps, of_yes = max(leans, key=lambda lean: abs(float(lean[0] @ weight)))
+        lean = float(np.average(gaps, weights=weight))
+        error = sqrt((((gaps - lean) * weight) ** 2).sum()) / len(gaps)
+        if abs(lean) < max(_LEAST_LEAN, _STANDARD_ERRORS * error):
+            return None
+        # A rise of the mean that lies in a few bins is not one of all scores.
+        signs = [gaps[inside] @ weight[inside] * lean for inside in map(sample.within, zip(full))]
+        spread = "throughout" if np.mean(np.greater(signs, 0)) > 2 / 3 else "on average"
+        size = f"by {figure(abs(lean), 'points')} points"
+        threshold = self._command("threshold")
+        if of_yes:
+            finding = f"P(yes) runs too {'high' if lean > 0 else 'low'} {spread}, {size}."
+            remedy = "Check that the question and the gold mean the same by yes, or move the cuts."
+            cause = Cause("base_rate", finding, remedy, threshold)
+        elif lean > 0:
+            finding = f"Scores are overconfident {spread}, {size}: more answers are wrong than "
+            remedy = "Do not read them as chances. Choose a threshold by its measured error."
+            cause = Cause("overconfidence", f"{finding}they claim.", remedy, threshold)
+        else:
+            finding = f"Scores are underconfident {spread}, {size}. {self._lost_coverage()}"
+            remedy = "A lower threshold wins it back."
+            cause = Cause("underconfidence", finding, remedy, threshold)
+        return _Suspect(cause, abs(lean) * len(gaps))
+
+    def _lost_coverage(self) -> str:
+        """What could be automated at the error that the contract, or its threshold, allows."""
+        report, finding = self._report, "That is safe, but it costs coverage"
+        coverage, allowed = (
+            report.metrics.get("coverage"),
+            self._judged.contract.limit_of("automation_error"),
+        )
+        if allowed is None and report.region and report.region.threshold:
+            allowed = 1 - report.region.threshold
+        if coverage is None or allowed is None:
+            return f"{finding}: any threshold sends right answers to review."
+        finding += f": {figure(coverage, 'percent')} of cases are automated"
+        for cutoff in self._judged.diagnosis.cutoffs:
+            if 1 - cutoff.accuracy <= allowed and cutoff.coverage > coverage:
+                return (
+                    f"{finding}, and from {cutoff.threshold:.2f} up "
+                    f"{figure(cutoff.coverage, 'percent')} would be, with "
+                    f"{figure(1 - cutoff.accuracy, 'percent')} of them wrong."
+                )
+        return f"{finding}."
