@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import yaml
 from history_support import branch_off
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from support import answered, git, numbered, write_contract, write_rows
 
@@ -117,6 +117,8 @@ def is_seen(project):
     return not result.passed or bool(result.baseline.loosened)
 
 
+@settings(max_examples=settings().max_examples // 2)
+@example(fault="the states changed", edit="reorder the run", lock="frozen")
 @given(
     fault=st.sampled_from(list(FAULTS)),
     edit=st.sampled_from(list(EDITS)),

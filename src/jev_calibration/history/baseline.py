@@ -4,8 +4,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+import numpy as np
 from msgspec.structs import replace
 
+from jev_calibration.arrays import MISSING
 from jev_calibration.contract.gates import Rule
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.scalars import Signal
@@ -55,6 +57,8 @@ def baseline_at(
             baseline = BaselineRun(ref.name, _comparable(before, contract), stored)
         else:
             baseline = read_baseline(ref.name, before, contract, readers, signal)
+        if earlier and earlier.states_changed and _same_answers(baseline.run, stored):
+            changes.append("the states changed and no answer did, so the run may be stale")
         return replace(baseline, loosened=changes), earlier
     except CalibrationError as error:
         return BaselineRun(ref.name, loosened=changes, error=str(error)), earlier
@@ -83,6 +87,17 @@ def _unchanged(earlier: Earlier) -> bool:
     # The order of the options counts, and dicts are equal in any order.
     alike &= was.question.described == now.question.described
     return alike and earlier.same_run and earlier.same_labels
+
+
+def _same_answers(old: Run | None, new: Run | None) -> bool:
+    """Whether two runs say the same, however their files were sorted or saved."""
+    if old is None or new is None or len(old) != len(new):
+        return False
+    rows = new.pair_keys.find_in(old.pair_keys)
+    return bool((rows != MISSING).all()) and all(
+        np.array_equal(was[rows], now)
+        for was, now in ((old.score, new.score), (old.answer.codes, new.answer.codes))
+    )
 
 
 def check_baseline_is_apart(contract: Contract) -> None:

@@ -35,7 +35,7 @@ def find_drift(contract: Contract, run: Run, earlier: "Earlier | None" = None) -
             problem = f"the contract {reason}, and has no lock to tie that to the run"
             drift = Drift([*problems, problem], drift.remedy or remedy)
         if earlier and not drift.problems:
-            return _since_baseline(earlier, frozen, now) or drift
+            return _since_baseline(earlier, now) or drift
     except CalibrationError as error:
         return Drift([*problems, str(error).removesuffix(".")])
     return drift
@@ -78,31 +78,21 @@ def _unseen_failures(contract: Contract, run: Run, now: lock.Lock) -> list[str]:
 
 
 def _since_baseline(
-    earlier: "Earlier", frozen: lock.Lock | None, now: lock.Lock | None
+    earlier: "Earlier", now: lock.Lock | None
 ) -> Drift | None:
     contract, old = earlier.now, earlier.lock
-    if old and old != frozen:
+    if old:
         now = now or lock.current_lock(contract)
         if refusal := lock.refusal(old, now):
             remedy = f"To mend it: raise `version`, then {_record(contract)}"
             return Drift([f"since the baseline {refusal}"], remedy, lock.question_diff(old, now))
-    dataset, was = contract.dataset, earlier.contract
-    if dataset is None or was.dataset is None or contract.monitor:
+    if contract.dataset is None or contract.monitor:
         return None
     now = now or lock.current_lock(contract)
-    held = earlier.tree.holds(was.folder.path / was.dataset.path)
-    if not now.dataset and (held or (old and old.states and not now.states)):
-        problem = f"the dataset {dataset.path} is gone, so the baseline's states cannot be checked"
+    if not now.dataset and (earlier.has_dataset or (earlier.states and not now.states)):
+        problem = f"the dataset {contract.dataset.path} is gone, so its states cannot be checked"
         return Drift([problem], "Restore it, or correct `dataset`")
-    states = old.states if old else None
-    if states is None and held and not earlier.same_files(was.dataset.path, dataset.path):
-        # Its own state function is never run, so today's stands in.
-        with suppress(CalibrationError):
-            source = replace(was.dataset, state=dataset.state)
-            states, _ = dataset_digests(replace(contract, dataset=source, folder=was.folder))
-    if states is None or states == (now.states or dataset_digests(contract)[0]):
-        return None
-    if earlier.same_run or (old and lock.same_run(old, now)):
+    if earlier.states_changed and (earlier.same_run or (old and lock.same_run(old, now))):
         problem = "since the baseline the states changed, but the run was recorded before that"
         return Drift([problem], f"To mend it: {_record(contract)}")
     return None

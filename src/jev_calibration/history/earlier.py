@@ -2,14 +2,18 @@
 
 import filecmp
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from jev_calibration.contract.gates import Rule
 from jev_calibration.contract.load import read_contract
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import Labels
 from jev_calibration.errors import CalibrationError
+from jev_calibration.history.digests import dataset_digests
 from jev_calibration.history.lock import read_lock
 from jev_calibration.history.trees import Tree
 from jev_calibration.paths import File
@@ -74,6 +78,33 @@ class Earlier:
         if isinstance(old, Labels) and isinstance(new, Labels):
             return not self.now.run.preset.pack and self.same_files(old.path, new.path)
         return old == new
+
+    @cached_property
+    def has_dataset(self) -> bool:
+        dataset = self.contract.dataset
+        return dataset is not None and self.tree.holds(self.contract.folder.path / dataset.path)
+
+    @cached_property
+    def states(self) -> str | None:
+        """The hash of its states, unless it cannot be known or its dataset is today's."""
+        if self.lock and self.lock.states:
+            return self.lock.states
+        was, now = self.contract.dataset, self.now.dataset
+        if was and now and self.has_dataset and not self.same_files(was.path, now.path):
+            # Its own state function is never run, so today's stands in.
+            dataset, folder = replace(was, state=now.state), self.contract.folder
+            with suppress(CalibrationError):
+                return dataset_digests(replace(self.now, dataset=dataset, folder=folder))[0]
+        return None
+
+    @cached_property
+    def states_changed(self) -> bool:
+        """Today's lock stands for today's states, since the `contract` check holds it to them."""
+        if self.now.dataset and self.states:
+            with suppress(CalibrationError):
+                lock = read_lock(self.now.lock)
+                return self.states != ((lock and lock.states) or dataset_digests(self.now)[0])
+        return False
 
 
 def _same_file(old: File, new: File) -> bool:
