@@ -176,7 +176,8 @@ def test_a_contract_whose_file_and_name_both_change_is_still_compared(folder, st
 def test_a_moved_contract_is_not_also_the_past_of_a_new_one():
     write_contract(".", GOOD)
     branch_off()
-    Path("demo.jev.yaml").unlink()
+    Path("build").mkdir()
+    Path("demo.jev.yaml").rename("build/demo.jev.yaml")
     assert fall(write_contract("moved", WORSE, automation=AUTOMATION)) == 0.15
     new = evaluate(write_contract(".", WORSE, stem="fresh"), baseline="main")
     assert all(check.skipped for check in new.checks if check.kind == "regression")

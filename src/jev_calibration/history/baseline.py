@@ -12,8 +12,7 @@ from jev_calibration.contract.gates import Rule
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.scalars import Signal
 from jev_calibration.errors import CalibrationError, RunError
-from jev_calibration.history.changes import loosened
-from jev_calibration.history.earlier import Earlier, kind_of
+from jev_calibration.history.changes import kind_of, loosened
 from jev_calibration.history.lock_changes import lost_since
 from jev_calibration.loading import Readers, load
 from jev_calibration.metrics.comparison import BaselineRun
@@ -21,6 +20,7 @@ from jev_calibration.runs.run import Run
 from jev_calibration.sources.files import find_files
 
 if TYPE_CHECKING:
+    from jev_calibration.history.earlier import Earlier
     from jev_calibration.history.git import Ref
 
 
@@ -31,7 +31,7 @@ def baseline_at(
     readers: Readers,
     signal: Signal | None,
     stored: Run | None = None,
-) -> tuple[BaselineRun, Earlier | None]:
+) -> tuple[BaselineRun, "Earlier | None"]:
     """The run at a git ref or in a folder. `signal` is the one that today's run is judged on.
 
     `stored` is today's run as read from its files, which saves reading the same bytes again.
@@ -64,7 +64,7 @@ def baseline_at(
         return BaselineRun(ref.name, loosened=changes, error=str(error)), earlier
 
 
-def _changes(earlier: Earlier) -> list[str]:
+def _changes(earlier: "Earlier") -> list[str]:
     was, now = earlier.contract, earlier.now
     changes = loosened(was, now)
     if earlier.lock:
@@ -79,7 +79,7 @@ def _changes(earlier: Earlier) -> list[str]:
     return changes
 
 
-def _unchanged(earlier: Earlier) -> bool:
+def _unchanged(earlier: "Earlier") -> bool:
     """Whether reading the earlier run would give today's."""
     was, now = earlier.contract, earlier.now
     settings = ("run", "question", "outcome", "split", "automation", "sampling")

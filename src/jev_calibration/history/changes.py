@@ -15,6 +15,11 @@ _NO_SETTINGS = {"path", "folder", "document", "name", "version"}
 _DERIVED = {"needs_labels", "labels_only_automated", "resolved", "decide", "gates", "slices"}
 
 
+def kind_of(contract: Contract) -> str:
+    """Only contracts of one kind can be compared."""
+    return "decision" if contract.decision else contract.question.type
+
+
 def loosened(before: Contract, now: Contract) -> list[str]:
     gates = {gate.name: gate for gate in now.gates}
     changes = [change for was in before.gates for change in _gate_changes(was, gates.get(was.name))]

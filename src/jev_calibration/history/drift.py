@@ -1,16 +1,12 @@
 """Whether a run is the one that its contract describes."""
 
 import shlex
-from contextlib import suppress
 from typing import TYPE_CHECKING
-
-from msgspec.structs import replace
 
 from jev_calibration.checks.standing import Drift
 from jev_calibration.contract.model import Contract
 from jev_calibration.errors import CalibrationError
 from jev_calibration.history import lock
-from jev_calibration.history.digests import dataset_digests
 from jev_calibration.history.lock_changes import dataset_changes, other_changes
 from jev_calibration.history.lock_contents import lock_like, unrecorded
 from jev_calibration.runs.reading import row_mismatches
@@ -77,9 +73,7 @@ def _unseen_failures(contract: Contract, run: Run, now: lock.Lock) -> list[str]:
     return [f"the run has no row for {counted(unseen, 'case')} of the dataset"]
 
 
-def _since_baseline(
-    earlier: "Earlier", now: lock.Lock | None
-) -> Drift | None:
+def _since_baseline(earlier: "Earlier", now: lock.Lock | None) -> Drift | None:
     contract, old = earlier.now, earlier.lock
     if old:
         now = now or lock.current_lock(contract)

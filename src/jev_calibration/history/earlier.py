@@ -20,11 +20,6 @@ from jev_calibration.paths import File
 from jev_calibration.sources.files import find_files
 
 
-def kind_of(contract: Contract) -> str:
-    """Only contracts of one kind can be compared."""
-    return "decision" if contract.decision else contract.question.type
-
-
 class Earlier:
     """It is also the `Past` from which its contract's references are resolved."""
 

@@ -10,7 +10,8 @@ from jev_calibration.contract.gates import Rule
 from jev_calibration.contract.model import Contract
 from jev_calibration.discovery import identity
 from jev_calibration.errors import CalibrationError, quoted
-from jev_calibration.history.earlier import Earlier, kind_of
+from jev_calibration.history.changes import kind_of
+from jev_calibration.history.earlier import Earlier
 from jev_calibration.history.renames import find_renames
 from jev_calibration.history.repository import Repository
 from jev_calibration.history.trees import CommitTree, Parts, Tree, contracts_under

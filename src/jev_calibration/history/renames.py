@@ -34,7 +34,8 @@ def find_renames(gone: Mapping[Parts, Path], added: Mapping[Parts, Path]) -> dic
     renames: dict[Parts, Parts] = {}
     taken = set()
     for same_name, likeness, was, now in ranked:
-        if (same_name or likeness >= _LEAST_ALIKE) and now not in renames and was not in taken:
+        # A stray copy must not take an earlier contract away from another of its name.
+        if now not in renames and (same_name or (likeness >= _LEAST_ALIKE and was not in taken)):
             renames[now] = was
             taken.add(was)
     return renames
