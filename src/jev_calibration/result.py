@@ -67,7 +67,7 @@ class Result(Judgement):
 
         if [source.stamps() for source in self.sources] != self._stamps:
             return {}
-        return read_traits(self.contract, self.sources, self.run.ids)
+        return read_traits(self.contract, self.sources, self.run)
 
     def __repr__(self) -> str:
         return f"<Result of {self.contract.name}: {'passed' if self.passed else 'failed'}>"

@@ -16,10 +16,11 @@ from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import RunSource
 from jev_calibration.runs.extract import either
 from jev_calibration.runs.layout import Layout, labels_layout, run_layout
-from jev_calibration.sources.batch import RowError, spellings
+from jev_calibration.runs.run import Run
+from jev_calibration.sources.batch import Keys, RowError, spellings
 from jev_calibration.sources.columns import Category, CategoryBuilder
 from jev_calibration.sources.glimpse import glimpse
-from jev_calibration.sources.ids import Ids, id_texts
+from jev_calibration.sources.ids import Ids, IdsBuilder, id_texts
 from jev_calibration.sources.source import RowSource
 from jev_calibration.text import as_text, fold, is_absent
 
@@ -44,14 +45,18 @@ _NO_TRAIT = re.compile(
 _SHARE = re.compile(r"0?[.,]\d+")
 
 
-def read_traits(contract: Contract, sources: Sequence[RowSource], ids: Ids) -> dict[str, Category]:
-    """The traits of the cases with these ids. `sources` are those that the contract opened."""
+def read_traits(contract: Contract, sources: Sequence[RowSource], run: Run) -> dict[str, Category]:
+    """The likely traits of a run's cases. `sources` are those that the contract opened."""
     private, traits = set(_state_paths(contract)), dict[str, Category]()
     for source, layout in zip(sources, _layouts(contract), strict=True):
         mapped = layout.preset | layout.mapped
         taken = {path for field, path in mapped.items() if field not in _DESCRIPTIVE}
-        names = _likely_traits(source, layout, private | taken, len(ids))
-        for name, column in _read(source, layout, names, ids):
+        if not (names := _likely_traits(source, layout, private | taken, len(run))):
+            continue
+        # Where the run is all of the source's rows, in order, their ids need not be read.
+        whole = source is sources[0] and not contract.decision and _is_whole(run, layout)
+        columns, ids = _read(source, names, layout.paths("id"), with_ids=not whole)
+        for name, column in columns.items() if whole else _joined(columns, ids, run.ids):
             traits[name] = either(traits[name], column) if name in traits else column
     return traits
 
@@ -120,26 +125,31 @@ def _are_names(values: Sequence[str]) -> bool:
     return 2 * phrases < len(values) and not (shares and all(map(_SHARE.fullmatch, shares)))
 
 
+def _is_whole(run: Run, layout: Layout) -> bool:
+    return bool(run.recorded.all()) and not run.provenance.other_splits and not layout.maps("asked")
+
+
 def _read(
-    source: RowSource, layout: Layout, names: Sequence[str], ids: Ids
-) -> Iterator[tuple[str, Category]]:
-    if not names:
-        return
-    paths, id_paths = {name: spellings(name) for name in names}, layout.paths("id")
-    builders, parts = {name: CategoryBuilder() for name in names}, []
+    source: RowSource, names: Sequence[str], id_paths: Sequence[Keys], *, with_ids: bool
+) -> tuple[dict[str, Category], Ids]:
+    paths = {name: spellings(name) for name in names}
+    builders, ids = {name: CategoryBuilder() for name in names}, IdsBuilder()
     for _, batch in source.batches([*id_paths, *(keys for own in paths.values() for keys in own)]):
-        parts.append(Ids.of(id_texts(batch.first(id_paths))))
+        if with_ids:
+            ids.add(id_texts(batch.first(id_paths)))
         for name, builder in list(builders.items()):
             try:
                 builder.add(batch.first(paths[name]), len(batch))
             except RowError:
                 del builders[name]
-    own_ids = Ids.joined(parts)
-    rows, same_ids = ids.find_in(own_ids), own_ids.repeats()
+    return {name: builder.build() for name, builder in builders.items()}, ids.build()
+
+
+def _joined(columns: dict[str, Category], ids: Ids, cases: Ids) -> Iterator[tuple[str, Category]]:
+    rows, same_ids = cases.find_in(ids), ids.repeats()
     again = [row for same in same_ids for row in same[1:]]
     first = [same[0] for same in same_ids for _ in same[1:]]
-    for name, builder in builders.items():
-        column = builder.build()
+    for name, column in columns.items():
         # A field that differs between the rows of one id describes a call, and not the case.
         if np.array_equal(column.codes[again], column.codes[first]):
             yield name, replace(column, codes=np.append(column.codes, np.int32(MISSING))[rows])
