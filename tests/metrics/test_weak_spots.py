@@ -195,3 +195,20 @@ def test_a_file_that_changed_after_it_was_judged_is_not_read():
     result = evaluate(write_contract(".", tickets(), gates=RED))
     write_rows("demo.jsonl", numbered(tickets()[::-1]))
     assert [spot.where for spot in result.diagnosis.weak_spots] == [{"answer": "billing"}]
+
+
+def test_a_second_field_is_named_only_if_it_narrows_the_cause():
+    rows = tickets()
+    for row in rows:
+        row["meta"] = {"desk": "night" if is_weak(row) else "day", "app": "web"}
+    lucky = next(
+        row for row in rows if row["meta"]["desk"] == "night" and row["choice"] == row["expected"]
+    )
+    lucky["meta"]["app"] = "kiosk"
+    assert places(rows) == [{"meta.desk": "night"}]
+
+
+def test_lines_that_end_in_a_carriage_return_are_searched():
+    path = write_rows("demo.jsonl", numbered(tickets()))
+    path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
+    assert places(None) == [PAIR]

@@ -24,9 +24,10 @@ from jev_calibration.sources.ids import Ids, IdsBuilder, id_texts
 from jev_calibration.sources.source import RowSource
 from jev_calibration.text import as_text, fold, is_absent
 
-MOST_VALUES = 50
-
+_MOST_VALUES = 50
 _MOST_FIELDS = 24
+# Whether a glimpse shows a rarer field would depend on the order of the rows.
+_LEAST_SHARE = 0.02
 _DESCRIPTIVE = ("model", "time", "meta", "contract_version", "dataset_version")
 _TEXT = (
     "state|text|txt|body|message|msg|prompt|input|content|subject|title|description|summary|note"
@@ -66,7 +67,8 @@ def as_traits(columns: dict[str, Category]) -> dict[str, Category]:
     traits = {}
     for name, column in sorted(columns.items(), key=lambda item: _precedence(item[0])):
         present = [value for value in column.present() if not is_absent(value)]
-        if 0 < len(present) <= MOST_VALUES and _are_names(present):
+        common = np.count_nonzero(column.codes != MISSING) >= _LEAST_SHARE * len(column.codes)
+        if common and 0 < len(present) <= _MOST_VALUES and _are_names(present):
             places = {value: place for place, value in enumerate(present)}
             codes = [places.get(value, MISSING) for value in column.names]
             merged = Category(np.arange(len(present)), present).merged(loosely)
@@ -108,7 +110,7 @@ def _likely_traits(source: RowSource, layout: Layout, taken: set[str], rows: int
             if not {dict, list} & set(map(type, values)):
                 texts = set(filter(None, map(as_text, set(values))))
                 # The judged cases may have fewer values than the whole source.
-                if 0 < len(texts) <= 2 * MOST_VALUES and _are_names(list(texts)):
+                if 0 < len(texts) <= 2 * _MOST_VALUES and _are_names(list(texts)):
                     names.append(name)
     return names[: 2 * _MOST_FIELDS]
 

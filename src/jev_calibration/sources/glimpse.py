@@ -13,7 +13,7 @@ from jev_calibration.sources.files import byte_blocks, reading
 from jev_calibration.sources.source import RowSource
 from jev_calibration.sources.table import Table
 
-_ROWS = 400
+_ROWS = 600
 _TABLE_ROWS = 20_000
 _LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
 
@@ -45,10 +45,11 @@ def _lines(file: File, count: int) -> Iterator[dict[str, Any]]:
     for block in byte_blocks(file):
         places = _spread(len(block), count * len(block) // size + 1)
         for start in sorted({block.rfind(b"\n", 0, place) + 1 for place in places}):
-            with suppress(ValueError, RecursionError):
-                row = parse_json(block[start : block.find(b"\n", start) + 1 or None])
-                if isinstance(row, dict):
-                    yield row
+            # Lines may also end in a carriage return alone.
+            for line in block[start : block.find(b"\n", start) + 1 or None].splitlines():
+                with suppress(ValueError, RecursionError):
+                    if isinstance(row := parse_json(line), dict):
+                        yield row
 
 
 def _dicts(batch: Batch) -> list[dict[str, Any]]:

@@ -29,6 +29,7 @@ _LEAST_CASES = 10
 _LEAST_GAP = 0.01
 _VARIANCE_FLOOR = 0.1
 _IMAGINED_CASES = 5
+_PAIR_HANDICAP = 6
 
 
 class Subgroup(Struct, frozen=True):
@@ -133,14 +134,20 @@ class _Search:
         varied = np.flatnonzero(np.ptp(self.cases.fields, axis=1)).tolist()
         tables = [*combinations(varied, 1), *combinations(varied, 2)]
         screened = [candidate for fields in tables for candidate in self._screen(fields)]
-        best, strongest = None, 0.0
+        best, strongest = None, -math.inf
         for _, share, where in sorted(screened, key=lambda candidate: candidate[0])[:_SHORTLIST]:
             z, needed = self._z(where), z_score(risk * share / len(tables))
-            # Rounded, so that of two names for the same cases the shorter is kept.
-            strength = round(z**2 - needed**2, 6) - 1e-7 * len(where)
+            strength = z**2 - needed**2 - self._handicap(where, share)
             if z > needed and strength > strongest:
                 best, strongest = where, strength
         return best
+
+    def _handicap(self, where: dict[int, int], share: float) -> float:
+        """A pair that has nearly all the cases of one of its values must beat that beyond noise."""
+        if len(where) == 1:
+            return 0.0
+        parent = min(self.cases.within({field: code}).mean() for field, code in where.items())
+        return _PAIR_HANDICAP * float(share / parent) ** 2
 
     def _screen(self, fields: Sequence[int]) -> Iterator[tuple[float, float, dict[int, int]]]:
         """A rough rank for each subgroup that may be weak, with its share of the cases."""

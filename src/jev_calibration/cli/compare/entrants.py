@@ -10,9 +10,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jev_calibration.contract.imports import ImportFailure, import_object
-from jev_calibration.contract.load import _picked as picked_question
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.question import Question, QuestionError, question_from
+from jev_calibration.contract.references import picked_question
 from jev_calibration.contract.sections import Labels, RunSource
 from jev_calibration.errors import CalibrationError, quoted
 from jev_calibration.runs.layout import run_layout
