@@ -1,10 +1,11 @@
 """Times whole processes on simulated runs, and prints the tables of docs/performance.md.
 
-python benchmarks/speed.py [peer] [features] [--data DIR]
+python benchmarks/speed.py [peer] [multiples] [features] [largest] [--data DIR]
 """
 
 import argparse
 import os
+import shlex
 import statistics
 import subprocess
 import sys
@@ -13,114 +14,165 @@ import time
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
-PYTEST = [BIN / "pytest", "-p", "no:cacheprovider"]
-GATE = [*PYTEST, "--jev-calibration"]
-PEER = [BIN / "jevassert", "check", "pack", "-p", "predictions.jsonl", "--bootstrap", "0"]
-COMMAND = BIN / "jev-calibration"
+PYTEST = "pytest -p no:cacheprovider"
+ALL = f"{PYTEST} --jev-calibration"
+GATE, PLAIN = f"{ALL} bench.jev.yaml", f"{ALL} plain.jev.yaml"
+PEER = "jevassert check pack -p predictions.jsonl --bootstrap 0"
+COMMAND = "jev-calibration"
+API = """python -c "import jev_calibration; {}; jev_calibration.evaluate('bench.jev.yaml', run=run)" """
+DICTS = "import msgspec; run = list(map(msgspec.json.decode, open('run.jsonl', 'rb')))"
+FRAME = "import pyarrow.parquet; run = pyarrow.parquet.read_table('run.parquet')"
+LEFTOVERS = ("run.jev.yaml", "*.jev.lock", "picked.csv")
 
 FEATURES = [
     ("JSON Lines", "native", GATE),
     ("gzip", "compressed", GATE),
     ("JSON document", "document", GATE),
     ("CSV", "table", GATE),
+    ("Excel", "sheet", GATE),
     ("Parquet", "parquet", GATE),
     ("labels file in another order", "shuffled", GATE),
-    ("Score from distributions", "score", GATE),
     ("unrounded scores", "unrounded", GATE),
     ("255 options", "options", GATE),
+    ("Score", "score", GATE),
+    ("Score with `at_least`", "at_least", GATE),
+    ("Score with `within` and `distance`", "within", GATE),
+    ("`per_answer`", "per_answer", GATE),
+    ("`recall`, `miss_rate`, `precision`, `latency`, `spend`", "more_gates", GATE),
     ("groups of three", "grouped", GATE),
-    ("50 slice values, three gates each", "sliced", [*GATE, "bench.jev.yaml"]),
+    ("three repeats, with `flip_rate`", "repeated", GATE),
+    ("weights", "weighted", GATE),
+    ("a log in 13 shards, with `sampling` and `monitor`", "log", GATE),
+    ("a decision over three questions", "decision", GATE),
+    ("a slice of 20 values, with three gates", "sliced", GATE),
     ("20 tests that use the fixture", "sliced", PYTEST),
-    ("regression", "regression", GATE),
-    ("failing", "failing", GATE),
-    ("failing, with JUnit", "failing", [*GATE, "--junitxml=junit.xml"]),
-    ("failing, with JSON, Markdown and HTML", "failing", [*GATE, "--jev-calibration-report=out"]),
-    ("`init`", "native", [COMMAND, "init", "run.jsonl"]),
-    ("`freeze`", "native", [COMMAND, "freeze", "bench.jev.yaml"]),
-    ("split over 200 contracts", "many", GATE),
-    ("the same with `-n 2 --dist loadfile`", "many", [*GATE, "-n", "2", "--dist", "loadfile"]),
+    ("a baseline file", "regression", GATE),
+    ("failing, with weak spots", "failing", GATE),
+    ("failing, with JUnit", "failing", f"{GATE} --junitxml=junit.xml"),
+    ("failing, with JSON, Markdown and HTML", "failing", f"{GATE} --jev-calibration-report=out"),
+    ("`evaluate`", "native", API.format("run = None")),
+    ("`evaluate` on dicts, with loading them", "native", API.format(DICTS)),
+    ("`evaluate` on an Arrow table, with loading it", "parquet", API.format(FRAME)),
+    ("`init`", "native", f"{COMMAND} init run.jsonl"),
+    ("`freeze`", "native", f"{COMMAND} freeze bench.jev.yaml"),
+    ("`threshold`", "tuning", f"{COMMAND} threshold bench.jev.yaml --max-error 0.1"),
+    ("`compare`, two candidates", "tuning", f"{COMMAND} compare bench.jev.yaml first.jsonl second.jsonl"),
+    ("`cases`, as CSV", "failing", f"{COMMAND} cases bench.jev.yaml --format csv"),
+    ("`sample`", "log", f"{COMMAND} sample bench.jev.yaml --budget 200 --out picked.csv"),
+]
+
+# Each has a title, a workload and a command, and then the plain gate that it is set against.
+MULTIPLES = [
+    ("Weights", "weighted", GATE, "weighted", PLAIN),
+    ("A failing gate, with weak spots", "failing", GATE, "native", GATE),
+    ("Ten contracts on one file", "one_file", ALL, "one_file", f"{ALL} bench0.jev.yaml"),
+    ("A decision over three questions", "decision", GATE, "decision", f"{ALL} intent.jev.yaml"),
+    ("Five slices of 1,000 values, three gates each", "finely_sliced", GATE, "finely_sliced", PLAIN),
+    ("300 contracts against a git ref", "many", f"{ALL} --jev-calibration-baseline HEAD", "many", ALL),
+    ("300 contracts with `-n 2 --dist loadfile`", "many", f"{ALL} -n 2 --dist loadfile", "many", ALL),
 ]
 
 
-def project(data, workload, cases):
-    """Written by another process, since a child's peak memory starts from its parent's."""
-    folder = data / f"{workload}-{cases}"
-    if not (folder / "pytest.ini").exists():
-        folder.mkdir(parents=True)
-        script = Path(__file__).with_name("workloads.py")
-        subprocess.run([sys.executable, script, workload, str(cases), folder], check=True)
-        (folder / "pytest.ini").write_text("[pytest]\n")
-    return folder
+class Bench:
+    def __init__(self, data):
+        self.data = data
+
+    def project(self, workload, cases):
+        """Written by another process, since a child's peak memory starts from its parent's."""
+        folder = self.data / f"{workload}-{cases}"
+        if not (folder / "pytest.ini").exists():
+            folder.mkdir(parents=True)
+            script = Path(__file__).with_name("workloads.py")
+            subprocess.run([sys.executable, script, workload, str(cases), folder], check=True)
+            (folder / "pytest.ini").write_text("[pytest]\n")
+        return folder
+
+    def once(self, workload, cases, command):
+        folder, (program, *arguments) = self.project(workload, cases), shlex.split(command)
+        with tempfile.TemporaryFile() as output:
+            start = time.perf_counter()
+            process = subprocess.Popen(
+                [BIN / program, *arguments], cwd=folder, stdout=output, stderr=output
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - start
+            process.returncode = os.waitstatus_to_exitcode(status)
+            output.seek(0)
+            text = output.read(100_000).decode(errors="replace")
+        for leftover in [path for pattern in LEFTOVERS for path in folder.glob(pattern)]:
+            leftover.unlink()
+        # Another verdict than the one intended would time other work.
+        intended = int(workload == "failing" and program == "pytest")
+        if process.returncode != intended or "FAILED, not judged" in text or "Traceback" in text:
+            raise SystemExit(f"{command} exited {process.returncode} in {folder}:\n{text}")
+        return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+    def medians(self, repeats, *jobs):
+        """Seconds and MiB for each job. They take turns, so that other load falls on all alike."""
+        rounds = [[self.once(*job) for job in jobs] for _ in range(repeats)]
+        by_job = zip(*rounds, strict=True)
+        return [tuple(map(statistics.median, zip(*runs, strict=True))) for runs in by_job]
 
 
-def once(command, folder):
-    with tempfile.TemporaryFile() as output:
-        start = time.perf_counter()
-        process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-        seconds = time.perf_counter() - start
-        process.returncode = os.waitstatus_to_exitcode(status)
-        output.seek(0)
-        text = output.read().decode()
-    # A failed gate is a result; a run that could not be read is not.
-    if process.returncode > 1 or "FAILED, not judged" in text or "Traceback" in text:
-        raise SystemExit(f"{command} broke in {folder}:\n{text}")
-    for leftover in (*folder.glob("run.jev.yaml"), *folder.glob("*.jev.lock")):
-        leftover.unlink()
-    return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+def print_row(*cells, heading=False):
+    print(f"| {' | '.join(cells)} |", flush=True)
+    if heading:
+        print("|---" * len(cells) + "|")
 
 
-def medians(jobs, repeats):
-    """Seconds and MiB for each job. The jobs take turns, so that they share the machine's moods."""
-    rounds = [[once(*job) for job in jobs] for _ in range(repeats)]
-    return [
-        tuple(map(statistics.median, zip(*runs, strict=True))) for runs in zip(*rounds, strict=True)
-    ]
-
-
-def beside_the_peer(data):
-    bare, small = project(data, "bare", 0), project(data, "jevassert", 1000)
-    jobs = [([*PYTEST, "-p", "no:jev_calibration"], bare), (PYTEST, bare), (GATE, small)]
-    (without, _), (idle, _), (gate, _) = medians(jobs, 41)
-    print(f"Bare pytest: {without:.3f} s. The idle plugin adds {1000 * (idle - without):.1f} ms.")
-    print(f"1,000 cases: {gate:.3f} s, {gate / without:.2f}x bare pytest.\n")
-    print(
-        "| Cases | Time | jevassert | Faster | Memory | jevassert | Smaller |\n" + "|---" * 7 + "|"
+def peer(bench):
+    (bare, _), (idle, _), *small = bench.medians(
+        21,
+        ("bare", 0, f"{PYTEST} -p no:jev_calibration"),
+        ("bare", 0, PYTEST),
+        ("native", 1000, GATE),
+        ("table", 1000, GATE),
     )
-    for cases, repeats in ((100_000, 7), (1_000_000, 3)):
-        folder = project(data, "jevassert", cases)
-        (ours, small), (theirs, large) = medians([(GATE, folder), (PEER, folder)], repeats)
-        times = f"{ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}x"
-        print(
-            f"| {cases:,} | {times} | {small:,.0f} MiB | {large:,.0f} MiB | {large / small:.1f}x |"
-        )
-    [(huge, memory)] = medians([(GATE, project(data, "jevassert", 10_000_000))], 3)
-    print(
-        f"| 10,000,000 | {huge:.1f} s ({huge / ours:.1f}x a million) | | | {memory:,.0f} "
-        "MiB | | |\n"
-    )
+    print(f"Bare pytest: {bare:.3f} s. The idle plugin adds {1000 * (idle - bare):.1f} ms.")
+    for title, (seconds, _) in zip(("JSON Lines", "CSV"), small, strict=True):
+        print(f"1,000 cases of {title}: {seconds:.3f} s, {seconds / bare:.2f}x bare pytest.")
+    print_row("Cases", "Time", "jevassert", "Faster", "Memory", "jevassert", "Smaller", heading=True)
+    for cases in (100_000, 1_000_000):
+        jobs = (("jevassert", cases, command) for command in (GATE, PEER))
+        (ours, less), (theirs, more) = bench.medians(3, *jobs)
+        times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}x"
+        print_row(f"{cases:,}", *times, f"{less:,.0f} MiB", f"{more:,.0f} MiB", f"{more / less:.1f}x")
 
 
-def features(data):
-    sizes = (10_000, 1_000_000)
-    print("| Feature | " + " | ".join(f"{cases:,} cases" for cases in sizes) + " |\n|---|---|---|")
+def multiples(bench):
+    print_row("Work", "Time", "Plain gate", "Multiple", heading=True)
+    for title, workload, command, plain_workload, plain_command in MULTIPLES:
+        jobs = (workload, 100_000, command), (plain_workload, 100_000, plain_command)
+        (seconds, _), (plain, _) = bench.medians(3, *jobs)
+        print_row(title, f"{seconds:.2f} s", f"{plain:.2f} s", f"{seconds / plain:.1f}x")
+
+
+def features(bench):
+    repeats = {1000: 3, 100_000: 3, 1_000_000: 1}
+    print_row("Feature", *(f"{cases:,} cases" for cases in repeats), heading=True)
     for title, workload, command in FEATURES:
-        results = (medians([(command, project(data, workload, cases))], 3)[0] for cases in sizes)
-        print(
-            f"| {title} | " + " | ".join(f"{s:.2f} s, {mib:,.0f} MiB" for s, mib in results) + " |",
-            flush=True,
-        )
+        jobs = ((times, (workload, cases, command)) for cases, times in repeats.items())
+        results = (bench.medians(*job)[0] for job in jobs)
+        print_row(title, *(f"{seconds:.2f} s, {mib:,.0f} MiB" for seconds, mib in results))
+
+
+def largest(bench):
+    print_row("10,000,000 rows", "Time", "Memory", heading=True)
+    for title, workload in (("With a labels file", "jevassert"), ("A monitored log", "log")):
+        seconds, mib = bench.once(workload, 10_000_000, GATE)
+        print_row(title, f"{seconds:.1f} s", f"{mib:,.0f} MiB")
 
 
 def main():
-    parts = {"peer": beside_the_peer, "features": features}
+    parts = {part.__name__: part for part in (peer, multiples, features, largest)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)} (default: all)")
-    parser.add_argument("--data", type=Path, help="keep the 12 GB of runs here, to use again")
+    parser.add_argument("--data", type=Path, help="keep the 20 GB of runs here, to use again")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for part in options.parts or parts:
-            parts[part]((options.data or Path(scratch)).absolute())
+            parts[part](Bench((options.data or Path(scratch)).absolute()))
+            print()
 
 
 if __name__ == "__main__":

@@ -4,12 +4,17 @@ import csv
 import gzip
 import json
 import random
+import subprocess
 import sys
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
 OPTIONS = ["billing", "technical", "sales", "unknown"]
+LEVELS = ["0", "1", "2", "3"]
 MODEL = "jev-1.14.0"
 GATES = """\
 automation: {threshold: 0.85}
@@ -28,31 +33,65 @@ pytestmark = pytest.mark.jev_calibration("bench")
 def test_region(jev_calibration, region):
     jev_calibration.where(region=f"r{region}").assert_gates(ece={"max": 0.5})
 """
+RULE = """\
+def decide(answers):
+    intent = answers["intent"]
+    if intent["confidence"] < 0.85:
+        return "review"
+    if answers["refund"]["noul"] > 0.9 and intent["choice"] == "billing":
+        return "refund"
+    return "escalate" if answers["urgency"]["score"] > 2.5 else intent["choice"]
+"""
+DECISION = """\
+name: bench
+version: 1
+decision:
+  uses: [intent.jev.yaml, urgency.jev.yaml, refund.jev.yaml]
+  rule: router:decide
+  review: [review]
+gates: {automation_error: {max: 0.3}, coverage: {min: 0.3}}
+"""
+MORE_GATES = """\
+  recall: {min: 0.2, label: billing}
+  miss_rate: {max: 0.2, label: billing}
+  precision: {min: 0.8, label: billing}
+  latency: {max: 2000}
+  spend: {max: 5}
+"""
+MONITOR = """\
+sampling: {rate: audit_rate}
+monitor:
+  field: time
+  window: week
+  reference: plain.jev.yaml
+  gates: {automation_error: {max: 0.1}, automation_gap: {max: 0.1}, drift: {max: 0.1}}
+"""
+SLICE_GATES = "{ece: {max: 0.3}, ordering: {max: 0.4}, automation_gap: {max: 0.3}}"
 
 
 def cases(count, *, options=OPTIONS, digits=2, seed=1, overconfidence=0.0):
-    """Yield id, gold and answer. A third of the scores are 1.0, as in real runs."""
+    """Yield id, gold and answer. The probability is calibrated, and is 1.0 a third of the time."""
     rng = random.Random(seed)
-    share = 1 / len(options)
+    share, zeros = 1 / len(options), dict.fromkeys(options, 0.0)
     for index in range(count):
-        confidence = 1.0 if rng.random() < 1 / 3 else round(rng.betavariate(4, 1.5), digits)
-        top = round(share + confidence * (1 - share), digits)
+        top = 1.0 if rng.random() < 1 / 3 else round(1 - rng.random() ** 1.5 / 2, digits)
         chosen, other = rng.sample(options, 2)
-        gold = chosen if rng.random() < confidence - overconfidence else other
-        probabilities = dict.fromkeys(options, 0.0) | {chosen: top, other: round(1 - top, digits)}
+        gold = chosen if rng.random() < top - overconfidence else other
         answer = {
             "type": "choice",
             "choice": chosen,
-            "confidence": confidence,
-            "probabilities": probabilities,
+            "confidence": round((top - share) / (1 - share), digits),
+            "probabilities": zeros | {chosen: top, other: round(1 - top, digits)},
         }
         yield f"case-{index}", gold, None if rng.random() < 0.005 else answer
 
 
-def rows(count, **shape):
+def rows(count, fields=None, **shape):
+    """`fields` takes a row's position and the row, and gives the fields to add or replace."""
     for index, (id, gold, answer) in enumerate(cases(count, **shape)):
         row = {"id": id, "split": "heldout", "expected": gold, "model": MODEL, "actual": answer}
-        row["meta"] = {"region": f"r{index % 50}"}
+        row["meta"] = {"region": f"r{index % 20}"}
+        row |= fields(index, row) if fields else {}
         yield row if answer else row | {"error": "timeout"}
 
 
@@ -61,9 +100,16 @@ def write_lines(path, records, opener=open):
         stream.writelines(msgspec.json.encode(record) + b"\n" for record in records)
 
 
-def write_contract(folder, run, more="", name="bench", type="choice"):
-    head = f"name: {name}\nversion: 1\nquestion: {{name: intent, type: {type}}}\nrun: {run}\n"
-    (folder / f"{name}.jev.yaml").write_text(head + GATES + more)
+def write_contract(folder, run, more="", name="bench", question="intent", type="choice", gates=GATES):
+    head = f"name: {name}\nversion: 1\nquestion: {{name: {question}, type: {type}}}\nrun: {run}\n"
+    (folder / f"{name}.jev.yaml").write_text(head + gates + more)
+
+
+def native(folder, count, more="", type="choice", gates=GATES, **shape):
+    """`plain` is a contract on the same rows that uses no feature."""
+    write_lines(folder / "run.jsonl", rows(count, **shape))
+    write_contract(folder, "run.jsonl", more, type=type, gates=gates)
+    write_contract(folder, "run.jsonl", name="plain", type=type)
 
 
 def jevassert(folder, count, shuffled=False):
@@ -96,17 +142,8 @@ def jevassert(folder, count, shuffled=False):
     write_contract(folder, run)
 
 
-def shuffled(folder, count):
-    jevassert(folder, count, shuffled=True)
-
-
-def native(folder, count, more="", **shape):
-    write_lines(folder / "run.jsonl", rows(count, **shape))
-    write_contract(folder, "run.jsonl", more)
-
-
 def compressed(folder, count):
-    write_lines(folder / "run.jsonl.gz", rows(count), gzip.open)
+    write_lines(folder / "run.jsonl.gz", rows(count), partial(gzip.open, compresslevel=6))
     write_contract(folder, "run.jsonl.gz")
 
 
@@ -115,77 +152,172 @@ def document(folder, count):
     write_contract(folder, "{path: run.json, rows: cases}")
 
 
+def flat_rows(count):
+    yield ["id", "expected", "choice", "confidence", "probability", "model"]
+    for id, gold, answer in cases(count):
+        choice = answer and answer["choice"]
+        scores = (answer["confidence"], answer["probabilities"][choice]) if answer else (None, None)
+        yield [id, gold, choice, *scores, MODEL]
+
+
 def table(folder, count):
     with (folder / "run.csv").open("w", newline="") as stream:
-        writer = csv.writer(stream)
-        writer.writerow(["id", "expected", "choice", "confidence", "model"])
-        for id, gold, answer in cases(count):
-            writer.writerow([id, gold, *map((answer or {}).get, ("choice", "confidence")), MODEL])
+        csv.writer(stream).writerows(flat_rows(count))
     write_contract(folder, "run.csv")
+
+
+def sheet(folder, count):
+    from openpyxl import Workbook
+
+    book = Workbook(write_only=True)
+    page = book.create_sheet()
+    for row in flat_rows(count):
+        page.append(row)
+    book.save(folder / "run.xlsx")
+    write_contract(folder, "run.xlsx")
 
 
 def parquet(folder, count):
     import pyarrow
     import pyarrow.parquet
 
-    pyarrow.parquet.write_table(
-        pyarrow.Table.from_pylist(list(rows(count))), folder / "run.parquet"
-    )
+    frame = pyarrow.Table.from_pylist(list(rows(count)))
+    pyarrow.parquet.write_table(frame, folder / "run.parquet")
     write_contract(folder, "run.parquet")
 
 
-def score(folder, count):
-    def as_score(row):
-        if answer := row["actual"]:
-            kept = {key: answer[key] for key in ("confidence", "probabilities")}
-            row["actual"] = {"type": "score", "score": 1.5, **kept}
-        return row | {"expected": int(row["expected"])}
-
-    write_lines(folder / "run.jsonl", map(as_score, rows(count, options=["0", "1", "2", "3"])))
-    write_contract(folder, "run.jsonl", type="score")
+def as_score(index, row):
+    answer = row["actual"]
+    if answer:
+        mean = sum(int(level) * share for level, share in answer["probabilities"].items())
+        kept = {key: answer[key] for key in ("confidence", "probabilities")}
+        answer = {"type": "score", "score": round(mean, 2), **kept}
+    return {"actual": answer, "expected": int(row["expected"])}
 
 
-def unrounded(folder, count):
-    native(folder, count, digits=15)
-
-
-def options(folder, count):
-    native(folder, count, options=[f"intent_{index}" for index in range(255)])
-
-
-def grouped(folder, count):
-    write_lines(
-        folder / "run.jsonl",
-        (row | {"group": f"user-{index // 3}"} for index, row in enumerate(rows(count))),
-    )
-    write_contract(folder, "run.jsonl")
+def as_noul(index, row):
+    answer, gold = row["actual"], row["expected"]
+    chance = answer and round(sum(answer["probabilities"][name] for name in OPTIONS[:2]), 2)
+    return {"actual": answer and {"type": "noul", "noul": chance}, "expected": gold in OPTIONS[:2]}
 
 
 def sliced(folder, count):
-    gates = "{ece: {max: 0.1}, ordering: {max: 0.2}, automation_gap: {max: 0.2}}"
-    native(folder, count, f"slices:\n  region: {{field: meta.region, gates: {gates}}}\n")
+    native(folder, count, f"slices:\n  region: {{field: meta.region, gates: {SLICE_GATES}}}\n")
     (folder / "test_regions.py").write_text(FIXTURE_TESTS)
 
 
+def finely_sliced(folder, count):
+    """Five slices, each with a value for every hundred cases, up to the limit of 1,000."""
+    rng, values = random.Random(0), min(count // 100, 1000)
+    names = [f"kind{place}" for place in range(5)]
+    more = "".join(f"  {name}: {{field: meta.{name}, gates: {SLICE_GATES}}}\n" for name in names)
+
+    def fields(index, row):
+        return {"meta": {name: f"v{rng.randrange(values)}" for name in names}}
+
+    native(folder, count, f"slices:\n{more}", fields=fields)
+
+
 def regression(folder, count):
-    write_lines(folder / "baseline.jsonl", rows(count, seed=2))
+    """In the baseline, one answer in twenty is a guess."""
     native(folder, count, "baseline: baseline.jsonl\n")
+    earlier = (
+        row if index % 20 else row | {"actual": other["actual"]}
+        for index, (row, other) in enumerate(zip(rows(count), rows(count, seed=2), strict=True))
+    )
+    write_lines(folder / "baseline.jsonl", earlier)
 
 
-def failing(folder, count):
-    native(folder, count, overconfidence=0.2)
+def tuning(folder, count):
+    """A `dev` split, and two candidates for it."""
+    native(folder, count, fields=lambda index, row: {"split": "dev"} if index % 2 else {})
+    for name in ("first", "second"):
+        (folder / f"{name}.jsonl").write_bytes((folder / "run.jsonl").read_bytes())
+
+
+def log(folder, count):
+    """A quarter's traffic in a shard for each week. Reviewed cases are labelled, and 5% of the rest."""
+    rng, start = random.Random(0), datetime(2026, 1, 5, tzinfo=UTC)
+
+    def fields(index, row):
+        rate = 0.05 if row["actual"] and row["actual"]["confidence"] >= 0.85 else 1
+        labels = {"audit_rate": rate} if rng.random() < rate else {"expected": None}
+        return {"time": start + timedelta(seconds=index * 91 * 86_400 // count), **labels}
+
+    native(folder, 1000)
+    traffic = rows(count, fields)
+    for week in range(13):
+        write_lines(folder / f"week{week:02}.jsonl", islice(traffic, -(-count // 13)))
+    write_contract(folder, "week*.jsonl", MONITOR, gates=GATES[: GATES.index("gates")])
+
+
+def decision(folder, count):
+    shapes = {
+        "intent": ("choice", {}),
+        "urgency": ("score", {"fields": as_score, "options": LEVELS, "seed": 2}),
+        "refund": ("noul", {"fields": as_noul, "seed": 3}),
+    }
+    for name, (type, shape) in shapes.items():
+        write_lines(folder / f"{name}.jsonl", rows(count, **shape))
+        gates = GATES if type == "choice" else "gates: {ece: {max: 0.1}}\n"
+        write_contract(folder, f"{name}.jsonl", "", name, name, type, gates)
+    (folder / "router.py").write_text(RULE)
+    (folder / "bench.jev.yaml").write_text(DECISION)
+
+
+def one_file(folder, count):
+    """Ten contracts on one question, each with a threshold of its own."""
+    write_lines(folder / "run.jsonl", rows(count))
+    for index in range(10):
+        gates = GATES.replace("0.85", f"0.8{index}")
+        write_contract(folder, "run.jsonl", name=f"bench{index}", gates=gates)
 
 
 def many(folder, count):
-    for index in range(200):
-        write_lines(folder / f"run{index}.jsonl", rows(count // 200, seed=index))
-        write_contract(folder, f"run{index}.jsonl", name=f"bench{index}")
+    """300 contracts that share the cases, with at least 300 each, all committed to git."""
+    for index in range(300):
+        write_lines(folder / f"run{index}.jsonl", rows(max(count // 300, 300), seed=index))
+        gates = GATES.replace("0.05", "0.2")
+        write_contract(folder, f"run{index}.jsonl", name=f"bench{index}", gates=gates)
+    author = ["-c", "user.name=bench", "-c", "user.email=bench@example.com"]
+    for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Add the contracts"]):
+        subprocess.run(["git", *command], cwd=folder, check=True)
 
 
 def bare(folder, count):
     (folder / "test_nothing.py").write_text("def test_sum():\n    assert 1 + 1 == 2\n")
 
 
+score = partial(native, type="score", fields=as_score, options=LEVELS)
+
+VARIANTS = {
+    "shuffled": partial(jevassert, shuffled=True),
+    "unrounded": partial(native, digits=15),
+    "options": partial(native, options=[f"intent_{index}" for index in range(255)]),
+    "grouped": partial(native, fields=lambda index, row: {"group": f"user-{index // 3}"}),
+    "repeated": partial(
+        native,
+        more="  flip_rate: {max: 1}\n",
+        fields=lambda index, row: {"id": f"case-{index // 3}", "repeat": index % 3},
+    ),
+    "at_least": partial(
+        score, more="outcome: {at_least: 2}\n", gates=GATES.replace("threshold", "yes_at")
+    ),
+    "within": partial(score, more="  distance: {max: 1}\noutcome: {within: 1}\n"),
+    "per_answer": partial(native, gates=GATES.replace("0.85", "0.85, per_answer: {sales: 0.95}")),
+    "more_gates": partial(
+        native,
+        more=MORE_GATES,
+        fields=lambda index, row: {"latency_ms": 80 + index * 7919 % 9000 / 10, "spend": 0.0004},
+    ),
+    "weighted": partial(
+        native,
+        more="sampling: {weight: weight}\n",
+        fields=lambda index, row: {"weight": 1 + index * 7919 % 400 / 100},
+    ),
+    "failing": partial(native, overconfidence=0.2),
+}
+
 if __name__ == "__main__":
     workload, count, folder = sys.argv[1:]
-    globals()[workload](Path(folder), int(count))
+    (globals() | VARIANTS)[workload](Path(folder), int(count))
