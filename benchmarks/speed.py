@@ -19,7 +19,7 @@ ALL = f"{PYTEST} --jev-calibration"
 GATE, PLAIN = f"{ALL} bench.jev.yaml", f"{ALL} plain.jev.yaml"
 PEER = "jevassert check pack -p predictions.jsonl --bootstrap 0"
 COMMAND = "jev-calibration"
-API = """python -c "import jev_calibration; {}; jev_calibration.evaluate('bench.jev.yaml', run=run)" """
+API = """python -c "import jev_calibration as j; {}; j.evaluate('bench.jev.yaml', run=run)" """
 DICTS = "import msgspec; run = list(map(msgspec.json.decode, open('run.jsonl', 'rb')))"
 FRAME = "import pyarrow.parquet; run = pyarrow.parquet.read_table('run.parquet')"
 LEFTOVERS = ("run.jev.yaml", "*.jev.lock", "picked.csv")
@@ -56,7 +56,11 @@ FEATURES = [
     ("`init`", "native", f"{COMMAND} init run.jsonl"),
     ("`freeze`", "native", f"{COMMAND} freeze bench.jev.yaml"),
     ("`threshold`", "tuning", f"{COMMAND} threshold bench.jev.yaml --max-error 0.1"),
-    ("`compare`, two candidates", "tuning", f"{COMMAND} compare bench.jev.yaml first.jsonl second.jsonl"),
+    (
+        "`compare`, two candidates",
+        "tuning",
+        f"{COMMAND} compare bench.jev.yaml first.jsonl second.jsonl",
+    ),
     ("`cases`, as CSV", "failing", f"{COMMAND} cases bench.jev.yaml --format csv"),
     ("`sample`", "log", f"{COMMAND} sample bench.jev.yaml --budget 200 --out picked.csv"),
 ]
@@ -67,9 +71,27 @@ MULTIPLES = [
     ("A failing gate, with weak spots", "failing", GATE, "native", GATE),
     ("Ten contracts on one file", "one_file", ALL, "one_file", f"{ALL} bench0.jev.yaml"),
     ("A decision over three questions", "decision", GATE, "decision", f"{ALL} intent.jev.yaml"),
-    ("Five slices of 1,000 values, three gates each", "finely_sliced", GATE, "finely_sliced", PLAIN),
-    ("300 contracts against a git ref", "many", f"{ALL} --jev-calibration-baseline HEAD", "many", ALL),
-    ("300 contracts with `-n 2 --dist loadfile`", "many", f"{ALL} -n 2 --dist loadfile", "many", ALL),
+    (
+        "Five slices of 1,000 values, three gates each",
+        "finely_sliced",
+        GATE,
+        "finely_sliced",
+        PLAIN,
+    ),
+    (
+        "300 contracts against a git ref",
+        "many",
+        f"{ALL} --jev-calibration-baseline HEAD",
+        "many",
+        ALL,
+    ),
+    (
+        "300 contracts with `-n 2 --dist loadfile`",
+        "many",
+        f"{ALL} -n 2 --dist loadfile",
+        "many",
+        ALL,
+    ),
 ]
 
 
@@ -131,12 +153,16 @@ def peer(bench):
     print(f"Bare pytest: {bare:.3f} s. The idle plugin adds {1000 * (idle - bare):.1f} ms.")
     for title, (seconds, _) in zip(("JSON Lines", "CSV"), small, strict=True):
         print(f"1,000 cases of {title}: {seconds:.3f} s, {seconds / bare:.2f}x bare pytest.")
-    print_row("Cases", "Time", "jevassert", "Faster", "Memory", "jevassert", "Smaller", heading=True)
+    print_row(
+        "Cases", "Time", "jevassert", "Faster", "Memory", "jevassert", "Smaller", heading=True
+    )
     for cases in (100_000, 1_000_000):
         jobs = (("jevassert", cases, command) for command in (GATE, PEER))
         (ours, less), (theirs, more) = bench.medians(3, *jobs)
         times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}x"
-        print_row(f"{cases:,}", *times, f"{less:,.0f} MiB", f"{more:,.0f} MiB", f"{more / less:.1f}x")
+        print_row(
+            f"{cases:,}", *times, f"{less:,.0f} MiB", f"{more:,.0f} MiB", f"{more / less:.1f}x"
+        )
 
 
 def multiples(bench):

@@ -100,7 +100,9 @@ def write_lines(path, records, opener=open):
         stream.writelines(msgspec.json.encode(record) + b"\n" for record in records)
 
 
-def write_contract(folder, run, more="", name="bench", question="intent", type="choice", gates=GATES):
+def write_contract(
+    folder, run, more="", name="bench", question="intent", type="choice", gates=GATES
+):
     head = f"name: {name}\nversion: 1\nquestion: {{name: {question}, type: {type}}}\nrun: {run}\n"
     (folder / f"{name}.jev.yaml").write_text(head + gates + more)
 
@@ -236,7 +238,7 @@ def tuning(folder, count):
 
 
 def log(folder, count):
-    """A quarter's traffic in a shard for each week. Reviewed cases are labelled, and 5% of the rest."""
+    """A quarter's traffic in weekly shards. Reviewed cases are labelled, and 5% of the rest."""
     rng, start = random.Random(0), datetime(2026, 1, 5, tzinfo=UTC)
 
     def fields(index, row):

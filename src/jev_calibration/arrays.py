@@ -1,5 +1,6 @@
 """Array types, and the unit in which scores are counted."""
 
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -22,11 +23,17 @@ def billionths(score: float) -> int:
     return round(score * ONE)
 
 
+def ratio(top: float, bottom: float) -> Fraction:
+    """The exact quotient of two integers or floats."""
+    over, under = top.as_integer_ratio(), bottom.as_integer_ratio()
+    return Fraction(over[0] * under[1], over[1] * under[0])
+
+
 def starts(ordered: Ints) -> Ints:
     """Where each stretch of equal values begins."""
-    first = np.ones(len(ordered), bool)
-    first[1:] = ordered[1:] != ordered[:-1]
-    return np.flatnonzero(first)
+    first = np.empty(len(ordered), bool)
+    first[:1], first[1:] = True, ordered[1:] != ordered[:-1]
+    return first.nonzero()[0]
 
 
 def straddling(group: Ints, side: Ints | Flags) -> Flags:

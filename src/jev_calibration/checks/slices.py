@@ -29,9 +29,9 @@ def split_by(sample: Sample, by: Slice) -> dict[str, Sample]:
 def judge_slice(gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk) -> Check:
     # A slice with k values tests each at 1/k of the check's false-alarm rate (Bonferroni).
     risk = replace(risk, of_breach=risk.of_breach / max(len(parts), 1))
-    values, counted, small = [], [], []
+    values, counted, small, limit = [], [], [], gate.exact_limit
     for value, sample in parts.items():
-        measurement = metric(sample, gate.exact_limit, **gate.options)
+        measurement = metric(sample, limit, **gate.options)
         cases = len(sample) if measurement.cases is None else measurement.cases
         too_small = _is_too_small(gate, metric, value, sample, measurement, cases)
         judged = replace(measurement, unjudged=None) if too_small else measurement

@@ -13,7 +13,7 @@ from jev_calibration.metrics.metric import Measurement, Metric
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
 from jev_calibration.stats.binning import Bin
-from jev_calibration.stats.bounds import ALPHA, Bounds, Interval
+from jev_calibration.stats.bounds import ALPHA, Bounds, Ends, Interval
 
 
 class Risk(Struct, frozen=True):
@@ -32,9 +32,11 @@ class Risk(Struct, frozen=True):
         return cls(alpha, alpha)
 
     def interval(self, bounds: Bounds, gate: Gate, growth: float = 1.0) -> Interval:
-        risks = (self.of_breach, self.of_within)[:: 1 if gate.bound == "max" else -1]
-        ends = {risk: bounds(risk, growth) for risk in set(risks)}
-        return float(ends[risks[0]][0]), float(ends[risks[1]][1])
+        below, above = (self.of_breach, self.of_within)[:: 1 if gate.bound == "max" else -1]
+        if isinstance(bounds, Ends):
+            return float(bounds.lower(below, growth)), float(bounds.upper(above, growth))
+        ends = {risk: bounds(risk, growth) for risk in {below, above}}
+        return float(ends[below][0]), float(ends[above][1])
 
 
 def beyond(value: Fraction | float, gate: Gate) -> bool:

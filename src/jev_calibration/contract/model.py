@@ -2,6 +2,7 @@
 
 import re
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -36,6 +37,11 @@ def is_alias(model: str) -> bool:
     return bool(_ALIAS.search(model))
 
 
+@lru_cache(typed=True)
+def _as_typed(limit: float) -> Fraction:
+    return Fraction(repr(limit))
+
+
 class Gate(Struct, frozen=True):
     """A metric and its limit."""
 
@@ -68,7 +74,7 @@ class Gate(Struct, frozen=True):
     @property
     def exact_limit(self) -> Fraction:
         """The limit as it was typed: 0.05 is one twentieth, not the float nearest to it."""
-        return Fraction(repr(self.limit))
+        return _as_typed(self.limit)
 
 
 class Slice(Struct, frozen=True):

@@ -69,6 +69,10 @@ class Sample:
         return Population.of(self.kind)
 
     @cached_property
+    def _has_edited(self) -> bool:
+        return len(self.valid) < len(self.rows) and Kind.edited.value in self.kind
+
+    @cached_property
     def billionths(self) -> Ints:
         return self.run.score[self.valid]
 
@@ -99,7 +103,7 @@ class Sample:
     @cached_property
     def labelled(self) -> Ints:
         """The rows that are known to be right or wrong: the valid ones, and the edited."""
-        return self.rows[of_kind(self.kind, *LABELLED)] if self.population.edited else self.valid
+        return self.rows[of_kind(self.kind, *LABELLED)] if self._has_edited else self.valid
 
     @cached_property
     def answered(self) -> Ints:
@@ -123,7 +127,7 @@ class Sample:
     def region_tally(self) -> Tally:
         """The automated cases. An edited one is among them, though it is in no bin."""
         run, rows = self.run, self.region
-        if not self.population.edited:
+        if not self._has_edited:
             return self.tally[self.tally.automated]
         return Tally.of(
             self.known_scores(rows), run.outcome[rows], True, run.design[rows], run.asserted[rows]
@@ -134,7 +138,7 @@ class Sample:
         score = self.run.score[rows]
         return (
             np.where(score == MISSING, self.run.trigger[rows].clip(min=0), score)
-            if self.population.edited
+            if self._has_edited
             else score
         )
 

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from itertools import pairwise
 from typing import Literal
 
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import ONE, Ints, starts
-from jev_calibration.stats.bounds import ALPHA, Interval, Mean
+from jev_calibration.arrays import ONE, Ints, ratio, starts
+from jev_calibration.stats.bounds import ALPHA, Interval, Mean, rate
 from jev_calibration.stats.tally import Tally
 
 
@@ -43,7 +44,7 @@ class Bin(Struct, frozen=True):
 
     @property
     def exact_gap(self) -> Fraction:
-        return Fraction(self.hit_mass * ONE - self.score_sum) / Fraction(self.mass * ONE)
+        return ratio(self.hit_mass * ONE - self.score_sum, self.mass * ONE)
 
     @property
     def gap(self) -> float:
@@ -59,10 +60,14 @@ def bin_of(cells: Tally, min_cases: int, edges: Interval | None = None) -> Bin:
     """Summarise cells as one bin, which runs over their scores unless it has fixed edges."""
     low, high = edges or (int(cells.score[0]) / ONE, int(cells.score[-1]) / ONE)
     cases, hits = cells.cases, cells.cases_with(cells.outcome)
-    sums = cells.total(), cells.total(cells.outcome), cells.total(cells.score)
-    return Bin(low, high, cases, hits, cases < min_cases, *sums, cells.rate(cells.outcome), cells)
+    plain = cells.design.unit is None
+    mass, hit_mass = (cases, hits) if plain else (cells.total(), cells.total(cells.outcome))
+    observed = rate(hits, cases) if plain else cells.rate(cells.outcome)
+    sums = mass, hit_mass, cells.total(cells.score)
+    return Bin(low, high, cases, hits, cases < min_cases, *sums, observed, cells)
 
 
+@lru_cache
 def default_bin_count(cases: int, min_cases: int) -> int:
     """The least of 10, the cube root of the cases and the cases over `min_cases`; at least 1."""
     return max([1, *(bins for bins in range(11) if bins * max(bins**2, min_cases) <= cases)])
@@ -73,12 +78,12 @@ def equal_count(tally: Tally, count: int, min_cases: int) -> list[Bin]:
 
     With weights, the bins hold equal shares of the traffic.
     """
-    if not tally.cases:
+    if not len(tally.count):
         return []
     first = starts(tally.score)
     tied = np.add.reduceat(tally.mass, first)
     if tally.design.weights is None:
-        middle = np.cumsum(tied) - tied + (tied - 1) // 2
+        middle = tied.cumsum() - tied + (tied - 1) // 2
         index = ((middle + 1) * count - 1) // tally.cases
     else:
         index = (
@@ -101,8 +106,8 @@ def equal_width(
 
 def cut_like(bins: Sequence[Bin], tally: Tally) -> list[Tally]:
     """Other cells, parted at the scores where these bins begin."""
-    edges = np.searchsorted(tally.score, [bin.cells.score[0] for bin in bins[1:]])
-    return [tally[cells] for cells in _spans(np.append(0, edges), tally)]
+    edges = tally.score.searchsorted([0, *(bin.cells.score[0] for bin in bins[1:])])
+    return [tally[cells] for cells in _spans(edges, tally)]
 
 
 def _spans(first: Ints, tally: Tally) -> list[slice]:

@@ -21,6 +21,16 @@ Bounds = Callable[[float, float], Interval]
 """Takes the risk at each end, and a growth: how many times the present cases to assume."""
 
 
+class Ends(Struct, frozen=True):
+    """Bounds whose two ends can be computed apart, for a caller that has a risk for each."""
+
+    lower: Callable[[float, float], float]
+    upper: Callable[[float, float], float]
+
+    def __call__(self, alpha: float, growth: float) -> Interval:
+        return self.lower(alpha, growth), self.upper(alpha, growth)
+
+
 class Estimate(Struct, frozen=True):
     value: Fraction
     bounds: Bounds

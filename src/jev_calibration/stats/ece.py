@@ -1,16 +1,15 @@
 """Expected calibration error, its bounds and its noise floor."""
 
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import cache
 from math import erf, exp, pi, sqrt
 
 import numpy as np
 
-from jev_calibration.arrays import ONE, Floats
+from jev_calibration.arrays import ONE, Floats, ratio
 from jev_calibration.stats.beta import z_score
 from jev_calibration.stats.binning import Bin
-from jev_calibration.stats.bounds import MARGIN, Estimate, Interval, Mean, bisect, design_effect
+from jev_calibration.stats.bounds import MARGIN, Ends, Estimate, Mean, bisect, design_effect
 from jev_calibration.stats.tally import Tally
 
 _DRAWS = 4000
@@ -21,6 +20,9 @@ _FOLDED_MEAN = sqrt(2 / pi)
 # Past this shift abs() changes nothing, and the moments' formulas only lose precision.
 _NEVER_FOLDED = 8
 
+_PowerSums = tuple[float, float, float]
+"""Of the bins' scales: their sum, and the sums of their squares and cubes."""
+
 
 def ece(tally: Tally, bins: Sequence[Bin]) -> Estimate:
     """Σ (n_b/N)·abs(observed_b − mean score_b) over the bins of `tally`, sparse ones included.
@@ -30,11 +32,11 @@ def ece(tally: Tally, bins: Sequence[Bin]) -> Estimate:
     """
     total = tally.total()
     misfit = sum(abs(bin.hit_mass * ONE - bin.score_sum) for bin in bins)
-    value = Fraction(misfit) / Fraction(total * ONE)
+    value = ratio(misfit, total * ONE)
     measured = float(value)
     observed = np.array([bin.observed for bin in bins])
     claimed = np.array([bin.mean_score for bin in bins])
-    weight = np.array([bin.mass for bin in bins], float) / total
+    weight = np.array([bin.mass / total for bin in bins])
 
     @cache
     def dependence() -> tuple[Floats, float, list[tuple[Mean, float]]]:
@@ -44,29 +46,37 @@ def ece(tally: Tally, bins: Sequence[Bin]) -> Estimate:
             overall.append((tally.rate(~tally.wrong), float(tally.average(tally.confidence) / ONE)))
         return np.array([_effective_cases(bin) for bin in bins]), _inflation(tally, bins), overall
 
-    def bounds(alpha: float, growth: float) -> Interval:
-        count, inflation, overall = dependence()
-        size = count * growth / inflation
-        z = z_score(alpha * MARGIN)
+    def spread(alpha: float, growth: float) -> tuple[Floats, Floats]:
+        """Each bin's effective size, and the variance of a case in it."""
+        count, inflation, _ = dependence()
+        size, z = count * growth / inflation, z_score(alpha * MARGIN)
         smoothed = (observed * size + z * z / 2) / (size + z * z)
-        variance = smoothed * (1 - smoothed)
+        return size, smoothed * (1 - smoothed)
 
+    def lower(alpha: float, growth: float) -> float:
+        size, variance = spread(alpha, growth)
         # Were the true gaps smaller, the true rates would lie nearer the scores.
         noise = weight * np.sqrt(np.maximum(variance, claimed * (1 - claimed)) / size)
-        low = measured - _folded_quantile(noise, z_score(alpha * MARGIN / 2))
-
-        between = float((weight * (abs(observed - claimed) - measured) ** 2).sum())
-        high = _largest_plausible(
-            measured, weight * np.sqrt(variance / size), z, between / size.sum()
-        )
-
+        low = measured - _folded_quantile(_power_sums(noise), z_score(alpha * MARGIN / 2))
+        *_, overall = dependence()
         risk = alpha / 4 / len(overall)
         for rate, score in overall:
             low = max(low, rate.lower(risk, growth) - score, score - rate.upper(risk, growth))
-            high = max(high, rate.upper(alpha, growth) - score, score - rate.lower(alpha, growth))
-        return min(max(low, 0.0), measured), min(max(high, measured), 1.0)
+        return min(max(low, 0.0), measured)
 
-    return Estimate(value, bounds)
+    def upper(alpha: float, growth: float) -> float:
+        size, variance = spread(alpha, growth)
+        between = float((weight * (abs(observed - claimed) - measured) ** 2).sum())
+        sums = _power_sums(weight * np.sqrt(variance / size))
+        high = _largest_plausible(
+            measured, sums, z_score(alpha * MARGIN), between / float(size.sum())
+        )
+        *_, overall = dependence()
+        for rate, score in overall:
+            high = max(high, rate.upper(alpha, growth) - score, score - rate.lower(alpha, growth))
+        return min(max(high, measured), 1.0)
+
+    return Estimate(value, Ends(lower, upper))
 
 
 def noise_floor(tally: Tally, bins: Sequence[Bin]) -> float:
@@ -114,7 +124,11 @@ def _inflation(tally: Tally, bins: Sequence[Bin]) -> float:
     return max(design_effect(signed, tally.count, group) for signed in (residual, residual * sign))
 
 
-def _folded_quantile(scale: Floats, z: float, shift: float = 0.0, extra: float = 0.0) -> float:
+def _power_sums(scale: Floats) -> _PowerSums:
+    return float(scale.sum()), float(scale @ scale), float(scale @ scale**2)
+
+
+def _folded_quantile(sums: _PowerSums, z: float, shift: float = 0.0, extra: float = 0.0) -> float:
     """A quantile of Σ scale·abs(shift + Z) from its first three moments (Cornish-Fisher).
 
     `z` is the same quantile of a standard normal, and `extra` is further variance.
@@ -125,18 +139,17 @@ def _folded_quantile(scale: Floats, z: float, shift: float = 0.0, extra: float =
     variance = second - mean**2
     if shift > _NEVER_FOLDED:
         variance, third = 1.0, 0.0
-    variance = variance * float(scale @ scale) + extra
-    skew = third * float(scale @ scale**2) / variance
-    return mean * float(scale.sum()) + sqrt(variance) * z + skew * (z * z - 1) / 6
+    variance = variance * sums[1] + extra
+    skew = third * sums[2] / variance
+    return mean * sums[0] + sqrt(variance) * z + skew * (z * z - 1) / 6
 
 
-def _largest_plausible(measured: float, scale: Floats, z: float, extra: float) -> float:
+def _largest_plausible(measured: float, sums: _PowerSums, z: float, extra: float) -> float:
     """The true ECE under which a measurement this small is as rare as `z` standard deviations.
 
     A true ECE hides best when every bin's gap is the same multiple of its standard error.
     """
-    total = float(scale.sum())
-    unbiased = measured + z * sqrt(float(scale @ scale) + extra)
+    unbiased = measured + z * sqrt(sums[1] + extra)
     return bisect(
-        lambda true: _folded_quantile(scale, -z, true / total, extra) - measured, 0, unbiased, 20
+        lambda true: _folded_quantile(sums, -z, true / sums[0], extra) - measured, 0, unbiased, 20
     )

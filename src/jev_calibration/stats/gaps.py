@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import starts
+from jev_calibration.arrays import ratio, starts
 from jev_calibration.stats.binning import Bin, bin_of
-from jev_calibration.stats.bounds import ALPHA, Estimate, Interval, joined_arms
+from jev_calibration.stats.bounds import ALPHA, Ends, Estimate, joined_arms
 from jev_calibration.stats.tally import Tally
 
 
@@ -23,7 +23,7 @@ class Gap(Struct, frozen=True):
 
     @property
     def sparse(self) -> bool:
-        return any(bin.sparse for bin in self.bins)
+        return self.bins[0].sparse or self.bins[-1].sparse
 
 
 class Worst(Struct, frozen=True):
@@ -48,12 +48,15 @@ def worst(gaps: Sequence[Gap], limit: Fraction) -> Worst:
     value = max([Fraction(0), *(gap.value for gap in counted)])
     positive = [gap for gap in gaps if gap.value > 0]
 
-    def bounds(alpha: float, growth: float) -> Interval:
+    def lower(alpha: float, growth: float) -> float:
         low = max([0.0, *(gap.lower(alpha / shares, growth) for gap in positive)])
-        high = max((gap.upper(alpha, growth) for gap in counted or gaps), default=1.0)
-        return min(low, float(value)), min(max(high, float(value)), 1.0)
+        return min(low, float(value))
 
-    return Worst(Estimate(value, bounds), counted)
+    def upper(alpha: float, growth: float) -> float:
+        high = max((gap.upper(alpha, growth) for gap in counted or gaps), default=1.0)
+        return min(max(high, float(value)), 1.0)
+
+    return Worst(Estimate(value, Ends(lower, upper)), counted)
 
 
 def falls(bins: Sequence[Bin], overlap: float = 0.0) -> list[Gap]:
@@ -73,7 +76,7 @@ def _fall(first: Bin, second: Bin, overlap: float) -> Gap:
         return first.observed - second.observed + joined_arms(up, down, overlap)
 
     cross = first.hit_mass * second.mass - second.hit_mass * first.mass
-    value = Fraction(cross) / Fraction(first.mass * second.mass)
+    value = ratio(cross, first.mass * second.mass)
     return Gap((first, second), value, lower, upper)
 
 
@@ -116,7 +119,7 @@ def _miss(bin: Bin, above: bool) -> Gap:
 def automated_sides(cells: Tally, min_cases: int) -> list[Bin]:
     """The automated cases among `cells`: a bin for those that say no, and one for the rest."""
     sides = [cells.automated & ~cells.asserted, cells.automated & cells.asserted]
-    return [bin_of(cells[side], min_cases) for side in sides if side.any()]
+    return [bin_of(cells[side], min_cases) for side in sides if np.count_nonzero(side)]
 
 
 def overconfidence(side: Bin) -> Gap:

@@ -7,7 +7,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from jev_calibration.arrays import ONE, Flags, Floats, Ints, starts, straddling
+from jev_calibration.arrays import ONE, Flags, Floats, Ints, ratio, starts, straddling
 from jev_calibration.stats.bounds import Estimate, Mean, mean_of, rate
 
 _UNIT_BITS = 30
@@ -96,7 +96,7 @@ class Tally(Struct, frozen=True):
             key |= design.unit
         key.sort()
         first = starts(key)
-        count, key = np.diff(first, append=len(key)), key[first]
+        count, key = np.concatenate([first[1:], [len(key)]]) - first, key[first]
         if design.unit is not None:
             design = replace(design, unit=key & (2**_UNIT_BITS - 1))
             key >>= _UNIT_BITS
@@ -122,7 +122,7 @@ class Tally(Struct, frozen=True):
 
     @property
     def cases(self) -> int:
-        return int(self.count.sum())
+        return int(np.add.reduce(self.count))
 
     @property
     def mass(self) -> Any:
@@ -139,15 +139,15 @@ class Tally(Struct, frozen=True):
         return confidence(self.score, self.asserted)
 
     def cases_with(self, event: Flags) -> int:
-        return int(self.count[event].sum())
+        return int(self.count.dot(event))
 
     def total(self, values: Ints | Flags | Floats | int = 1) -> float:
         """The weighted sum of `values`, which is an exact integer if they are and weights are 1."""
-        total: float = (values * self.mass).sum().item()
+        total: float = np.add.reduce(values * self.mass).item()
         return total
 
     def average(self, values: Ints | Flags | Floats) -> Fraction:
-        return Fraction(self.total(values)) / Fraction(self.total())
+        return ratio(self.total(values), self.total())
 
     def overlap(self, side: Ints | Flags) -> float:
         """The share of cases whose group is on more than one side.
