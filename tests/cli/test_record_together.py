@@ -150,6 +150,7 @@ def test_another_questions_labels_change_nothing_here(jev, capsys):
     before = Path("runs/desk.jsonl").read_bytes()
     rows[0]["expected"] = rows[0]["expected"] | {"tone": "b"}
     write_rows("cases.jsonl", rows)
+    assert (green("desk"), green("tone")) == (True, False)
     jev.take_calls()
     assert record_all() == 0
     assert jev.calls == []
