@@ -243,7 +243,7 @@ def test_a_labels_file_is_joined_by_the_runs_ids_and_never_by_position(capsys):
     )
     assert main(["init", "run.csv", "--labels", "other.csv"]) == 1
     assert main(["init", "run.csv", "--labels", "other.csv", "--field", "labels.id=Number"]) == 1
-    assert "no valid case" in capsys.readouterr().err
+    assert "the ids that the labels file has in `Number`" in capsys.readouterr().err
     assert (
         init("run.csv", "--labels", "gold.csv", "--field", "expected=Refund?").outcome.kind == "yes"
     )
@@ -262,11 +262,11 @@ def test_jevassert_finds_its_pack():
     ("rows", "readings"),
     [
         (
-            cases(lambda *case: flat(*case) | {"gold": "c"}),
-            ["--field expected=label", "--field expected=gold"],
+            cases(lambda *case: flat(*case) | {"label": "ab"[case[0] % 2], "gold": case[1]}),
+            ["--field expected=gold", "--field expected=label"],
         ),
         (
-            cases(lambda i, gold: {"id": i, "gold": gold, "answers": {"q": ANSWER, "r": LEVEL}}),
+            cases(lambda i, gold: {"id": i, "gold": gold, "answers": {"q": ANSWER, "r": ANSWER}}),
             ["--question q", "--question r"],
         ),
         (
@@ -291,17 +291,19 @@ def test_two_readings_are_named_not_guessed(rows, readings, capsys):
     init("run.jsonl", *readings[0].split())
 
 
-def test_limits_depend_on_size_and_never_on_the_result():
+def test_limits_depend_on_the_scores_and_never_on_the_result():
     limits = {}
     for name, rows in (
-        ("good", block(0.9, 200, 180)),
+        ("good", block(0.6, 200, 120)),
         ("bad", block(0.6, 200, 20)),
         ("large", block(0.9, 5000, 4500)),
     ):
         write_rows(f"{name}.jsonl", numbered(rows))
         main(["init", f"{name}.jsonl"])
         limits[name] = yaml.safe_load(Path(f"{name}.jev.yaml").read_text())["gates"]["ece"]["max"]
-    assert limits == {"good": 0.1, "bad": 0.1, "large": 0.05}
+    # 1.96 × √(0.6 × 0.4 / 200) is 0.068.
+    assert limits == {"good": 0.08, "bad": 0.08, "large": 0.05}
+    assert evaluate("good.jev.yaml").passed
     assert not evaluate("bad.jev.yaml").passed
 
 

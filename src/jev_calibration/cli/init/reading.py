@@ -1,220 +1,238 @@
-"""Decides how a run should be read: its rows, format, question, fields and split."""
+"""Decides how a run should be read: its rows, its id, its answers and gold, and the rest."""
 
-import os
-import re
-from pathlib import Path
 from typing import Any
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+import numpy as np
 
-from jev_calibration.cli.init.fields import NAMES, FieldFinder
-from jev_calibration.cli.init.rows import TELLTALES, cases_only, one_question, refuse_repeats
-from jev_calibration.cli.init.survey import Survey, last_key, row_places, undecided
-from jev_calibration.contract.scalars import Primitive
-from jev_calibration.contract.sections import Source
-from jev_calibration.errors import CalibrationError, RunError, quoted
-from jev_calibration.formats import FORMATS, QUESTION
-from jev_calibration.loading import open_source
+from jev_calibration.cli.init.answering import Answering, answering, suggested_criteria, usual_gold
+from jev_calibration.cli.init.bookkeeping import (
+    OFF,
+    failure_fields,
+    gated_split,
+    group_field,
+    model_field,
+)
+from jev_calibration.cli.init.inquiry import Inquiry, mapping
+from jev_calibration.cli.init.joins import check_alignment, find_join
+from jev_calibration.cli.init.names import leaning, suggests
+from jev_calibration.cli.init.pairing import Pair, Pairing
+from jev_calibration.cli.init.peers import peer_draft
+from jev_calibration.cli.init.places import open_rows
+from jev_calibration.cli.init.predictions import answer_objects
+from jev_calibration.cli.init.profile import NO, YES, Profile, canonical
+from jev_calibration.cli.init.rows import Cases, split_field
+from jev_calibration.cli.init.starter import Draft
+from jev_calibration.cli.init.survey import Survey
+from jev_calibration.errors import listing
 from jev_calibration.paths import Folder
-from jev_calibration.runs.joining import split_key
-from jev_calibration.sources.batch import KEY, POSITION, VALUE
-from jev_calibration.sources.files import find_files
+from jev_calibration.runs.layout import ANSWER_PARTS
+from jev_calibration.sources.batch import POSITION, VALUE
+from jev_calibration.text import counted
 
-_HELD_OUT = {"test", "holdout", "eval", "evaluation"}
-_RESPONSE = re.compile(r"(?:(.*?)\.)??(?:result\.){0,2}answers\.([^.]+)")
-
-
-class Hints(Struct):
-    """What the user has settled."""
-
-    labels: str | None = None
-    rows: str | None = None
-    question: str | None = None
-    type: Primitive | None = None
-    split: str | None = None
-    fields: dict[str, str] = field(default_factory=dict)
-    where: dict[str, str] = field(default_factory=dict)
-    label_fields: dict[str, str] = field(default_factory=dict)
+_READ_BY_TYPE = {
+    "choice": ("choice", "confidence", "probability", "probabilities"),
+    "score": ("level", "choice", "confidence", "probability", "probabilities"),
+    "noul": ("probability",),
+}
+_LABEL_ROLES = ("id", "expected", "split", "group", "acceptable", "correct")
 
 
-class Reading(Struct):
-    question: dict[str, Any]
-    run: dict[str, Any]
-    split: str | None
-    signal: str | None
-    notes: list[str]
-
-
-def recognise(path: str, hints: Hints, folder: Folder) -> Reading:
-    notes: list[str] = []
-    source = _source(path, hints.rows, dict(hints.where), folder, notes)
-    survey = _survey(source, folder)
-    for format, preset in FORMATS.items():
-        # A format with a pack keeps gold there, so rows that hold gold are not in it.
-        if preset.marks <= survey.columns.keys() and not (
-            preset.pack and survey.named(NAMES["expected"])
-        ):
-            notes.append(
-                f"the format is {format}, since rows have {', '.join(sorted(preset.marks))}"
-            )
-            return _peer_reading(source, format, survey, hints, folder, notes)
-    cases, survey = cases_only(survey, notes)
-    asked, survey = one_question(survey, hints.question, notes)
-    source = replace(source, where=source.where | cases | asked)
-    finder = FieldFinder(survey, hints.fields, notes)
-    finder.pick("split", finder.named("split"))
-    finder.case_id()
-    refuse_repeats(survey, finder.fields)
-    name, primitive = _answer_object(finder, hints) or (hints.question, None)
-    labels, gold = None, None
-    if hints.labels:
-        labels, gold = _labels(hints.labels, hints.label_fields, name, finder, folder)
-    else:
-        gold = survey.distinct(finder.gold(name))
-    primitive = primitive or finder.flat_answer(hints.type, gold, source.rows or "")
-    finder.pick("error", finder.named("error")[:1])
-    finder.pick("model", finder.named("model"), "the model that answered")
-    confident = "confidence" in finder.fields or (
-        survey.named(["confidence"]) != [] and "probability" not in finder.fields
+def recognise(path: str, inquiry: Inquiry, folder: Folder) -> Draft:
+    source, survey = open_rows(path, inquiry, folder)
+    if draft := peer_draft(source, survey, inquiry, folder):
+        return draft
+    labels_source, labels = None, None
+    if inquiry.labels:
+        labels_source, labels = open_rows(inquiry.labels, inquiry, folder, labels=True)
+    cases = Cases(survey, inquiry)
+    cases.drop_metadata()
+    cases.one_run()
+    reading = _Reading(cases, labels, inquiry)
+    answers = answering(reading.pair, reading.gold, cases.survey, source.rows or "", inquiry)
+    fields, label_fields = reading.fields(answers), reading.label_fields()
+    splits = split_field(cases.survey, inquiry) or (
+        split_field(labels, inquiry) if labels else None
     )
-    mapped = {key: path for key, path in finder.fields.items() if path != key}
-    run = {"path": source.path, "rows": source.rows, "where": source.where, "fields": mapped}
-    split = _split(survey.distinct(finder.fields.get("split", "")), hints.split, notes)
-    signal = None if confident or primitive == "noul" else "probability"
-    return Reading(
-        {"name": name, "type": primitive}, run | {"labels": labels}, split, signal, notes
-    )
-
-
-def _source(
-    path: str, rows: str | None, where: dict[str, Any], folder: Folder, notes: list[str]
-) -> Source:
-    path = Path(os.path.relpath(path, folder.path)).as_posix()
-    first = find_files(path, folder)[0]
-    if rows is None and first.suffix == ".json":
-        places = row_places(first, TELLTALES)
-        if len(places) > 1:
-            raise undecided(
-                f"{first.name} holds several sets of rows",
-                (f"--rows {quoted(each)}" for each in places),
-            )
-        if places and (rows := places[0] or None):
-            notes.append(f"the rows are under `{rows}`, the only place that holds cases")
-    return Source(path=path, rows=rows, where=where)
-
-
-def _survey(source: Source, folder: Folder) -> Survey:
-    rows = open_source(source, folder)
-    survey = Survey.of(rows, (name for names in NAMES.values() for name in names))
-    if not survey.rows:
-        raise RunError("there are no rows to learn from. Record the run first.", rows.name)
-    return survey
-
-
-def _answer_object(finder: FieldFinder, hints: Hints) -> tuple[str | None, Primitive] | None:
-    """The question's name and primitive, if rows hold answers as the API returns them."""
-    objects = finder.answer_objects()
-    if settled := finder.fields.get("actual"):
-        objects = [name for name in objects if f"{name}.".startswith(f"{settled}.")]
-    responses = {name: found for name in objects if (found := _RESPONSE.fullmatch(name))}
-    if not objects:
-        return None
-    name = hints.question
-    if responses:
-        name = _question([found[2] for found in responses.values()], name, finder.notes)
-        objects = [each for each, found in responses.items() if found[2] == name]
-        holders = dict.fromkeys(responses[each][1] for each in objects)
-        finder.pick("actual", list(filter(None, holders)), "which holds whole responses")
-    else:
-        objects = [each for each in objects if last_key(each) == name] or objects
-        finder.pick("actual", objects, "which holds Jev's answer")
-    primitive = hints.type or finder.primitive_of(objects[0])
-    finder.notes.append(f"the question is a {primitive.title()}, by its answers")
-    return name, primitive
-
-
-def _question(names: list[str], chosen: str | None, notes: list[str]) -> str:
-    names = list(dict.fromkeys(names))
-    if not names:
-        raise CalibrationError("no row has an answer, so there is nothing to learn from.")
-    if chosen is None and len(names) == 1:
-        notes.append(f"the question is `{names[0]}`, the only one that was answered")
-        return names[0]
-    if chosen is None or chosen not in names:
-        raise undecided(
-            "the rows answer several questions"
-            if chosen is None
-            else f"no row answers {quoted(chosen)}",
-            (f"--question {name}" for name in names),
-        )
-    return chosen
-
-
-def _peer_reading(
-    source: Source, format: str, survey: Survey, hints: Hints, folder: Folder, notes: list[str]
-) -> Reading:
-    preset, labels = FORMATS[format], hints.labels
-    holder, _, _ = preset.fields["actual"].partition(f".{QUESTION}")
-    if at := preset.question_at:
-        name = _question(survey.distinct(at), hints.question, notes)
-        survey = survey.only([row for row, text in enumerate(survey.texts(at)) if text == name])
-    else:
-        name = _question(survey.children(holder), hints.question, notes)
-    answer = preset.fields["actual"].replace(QUESTION, name)
-    if (pack := preset.pack) and labels is None:
-        beside = (folder.path / source.path).parent
-        found = (path for up in ("", "*/", "../") for path in sorted(beside.glob(up + pack.file)))
-        packs = [path.with_name(pack.cases) for path in found]
-        if len(packs) != 1:
-            options = [folder.name_of(path) for path in packs] or [f"PACK/{pack.cases}"]
-            problem = f"{format} keeps gold in a pack's cases file"
-            raise undecided(problem, (f"--labels {option}" for option in options))
-        labels = folder.name_of(packs[0])
-        notes.append(f"gold is in {labels}, the only pack nearby")
-    primitive = hints.type or FieldFinder(survey, {}, notes).primitive_of(answer)
+    if answers.primitive == "noul" and reading.gold and not answers.yes:
+        reading.drop_ties(reading.gold)
     run = {
         "path": source.path,
-        "where": source.where,
-        "format": format,
-        "fields": hints.fields,
-        "labels": labels and {"path": folder.name_of(folder.path / labels)},
+        "rows": source.rows,
+        "where": source.where | cases.where,
+        "scale": answers.scale if answers.scale != 1 else None,
+        "fields": _written(fields),
+        "labels": labels_source
+        and {"path": labels_source.path, "rows": labels_source.rows} | _written(label_fields),
     }
-    return Reading({"name": name, "type": primitive}, run, hints.split, None, notes)
+    question = {
+        "name": answers.question or inquiry.question,
+        "type": answers.primitive,
+        "criteria": reading.pair.criteria if answers.primitive != "noul" else None,
+    }
+    return Draft(question=question, run=run, split=gated_split(splits, inquiry), yes=answers.yes)
 
 
-def _labels(
-    path: str, settled: dict[str, str], question: str | None, run: FieldFinder, folder: Folder
-) -> tuple[dict[str, Any], list[str]]:
-    """How to read a labels file, and the gold labels in it."""
-    source = _source(path, None, {}, folder, run.notes)
-    survey, notes = _survey(source, folder), list[str]()
-    if VALUE in survey.columns:
-        return {"path": source.path}, survey.distinct(VALUE)
-    finder = FieldFinder(survey, settled, notes, "labels.")
-    ids = set(run.survey.distinct(run.fields.get("id", KEY)))
-    shared = [
-        name
-        for name in survey.columns
-        if 2 * len(ids.intersection(survey.distinct(name))) > min(len(ids), survey.rows)
-    ]
-    finder.pick("id", [name for name in shared if name != KEY], "which holds the run's ids")
-    finder.case_id()
-    if finder.fields.get("id") == POSITION and ids and "id" not in settled:
-        finder.missing("id", "the run's ids")
-    others = [name for name in survey.columns if name != finder.fields.get("id")]
-    if not survey.named(NAMES["expected"]) and len(others) == 1:
-        finder.pick("expected", others, "the only other column")
-    gold = survey.distinct(finder.gold(question))
-    run.notes += [f"in the labels file, {note}" for note in notes]
-    return {"path": source.path, "rows": source.rows} | finder.fields, gold
+class _Reading:
+    """The prediction and the gold of one question, after the other questions' rows have gone."""
+
+    def __init__(self, cases: Cases, labels: Survey | None, inquiry: Inquiry) -> None:
+        self.cases, self.labels, self.inquiry = cases, labels, inquiry
+        asked = len(inquiry.open)
+        self._pair_up()
+        if self._leave_other_questions() or (
+            self.pair.gold
+            and cases.one_question(self.pair.gold[0], self.pair.answers(self.pair.gold[0]))
+        ):
+            settled = inquiry.open[asked:]
+            self._pair_up()
+            inquiry.open[asked:] = {
+                point.problem: point for point in settled + inquiry.open[asked:]
+            }.values()
+        self.gold = (
+            inquiry.choose(self.pairing.gold_role, self.pair.gold) if self.pair.gold else None
+        )
+        self.verdict = None if self.gold or labels else self.pairing.verdict(self.pair.prediction)
+        if self.gold and self.join:
+            check_alignment(self.join, self.gold, self.pair.answers(self.gold), inquiry)
+        if self.gold and not self.pair.prediction.chance and len(inquiry.open) == asked:
+            self._check_spelling(self.gold)
+        if not self.gold and not self.verdict:
+            self._ask_for_gold()
+
+    def fields(self, answers: Answering) -> dict[str, str]:
+        run, inquiry, prediction = self.cases.survey, self.inquiry, self.pair.prediction
+        fields = {"id": self.id}
+        if self.gold and not self.labels:
+            fields["expected"] = self.gold.name
+            self._mention_acceptable(run, self.gold, "acceptable")
+        if self.verdict:
+            fields["correct"] = self.verdict.name
+        fields |= answers.fields
+        if not prediction.holder:
+            # The gate would read these by their names alone.
+            unused = [part for part in _READ_BY_TYPE[answers.primitive] if part not in fields]
+            unused = [part for part in unused if part != "level" or "choice" not in fields]
+            fields |= {part: OFF for part in unused if run.get(part)}
+        if self.cases.repeat:
+            fields["repeat"] = self.cases.repeat
+        if split := split_field(run, inquiry):
+            fields["split"] = split.name
+        fields |= failure_fields(run, prediction, inquiry.notes) | model_field(run)
+        fields |= {} if inquiry.path("group") else group_field(run, inquiry.notes)
+        settled = {role: str(inquiry.path(role)) for role in inquiry.fields if "." not in role}
+        if "level" in settled:
+            fields.pop("choice", None)
+        if "actual" in settled and prediction.holder:
+            del settled["actual"]
+        if settled.keys() & ANSWER_PARTS & {"choice"} and answers.primitive == "noul":
+            del settled["choice"]
+        return fields | settled
+
+    def label_fields(self) -> dict[str, str]:
+        labels, inquiry = self.labels, self.inquiry
+        if not labels or not self.join:
+            return {}
+        fields = {"id": self.join.labels_id}
+        if self.gold:
+            fields["expected"] = self.gold.name
+            self._mention_acceptable(labels, self.gold, "labels.acceptable")
+        if split := split_field(labels, inquiry):
+            fields["split"] = split.name
+        fields |= {} if inquiry.path("group") else group_field(labels, inquiry.notes)
+        unrun = labels.rows - len(set(self.join.rows) - {None})
+        if unrun and self.cases.survey.whole:
+            inquiry.notes.append(
+                f"the run has no row for {counted(unrun, 'labelled case')}, and so they count as "
+                "failed calls. If they were never meant to run, add `superset: true` under `labels`"
+            )
+        settled = {role: inquiry.path(f"labels.{role}") for role in _LABEL_ROLES}
+        return fields | {role: path for role, path in settled.items() if path}
+
+    def drop_ties(self, gold: Profile) -> None:
+        """An outcome of a half is neither yes nor no. Other strays are for the user to judge."""
+        strays = gold.label_counts.keys() - {NO, YES}
+        if not strays or self.labels or not gold.scalar:
+            return
+        kept = sorted(text for text in gold.counts if canonical(text) not in strays)
+        kept += [""] * (None in gold.texts)
+        if strays == {"0.5"}:
+            ties = counted(gold.label_counts["0.5"], "tie")
+            self.inquiry.notes.append(f"`where` leaves out {ties}, whose `{gold.name}` is 0.5")
+            self.cases.keep(gold, kept)
+        else:
+            only = tuple(part for text in kept for part in ("--where", f"{gold.name}={text}"))
+            self.inquiry.ask(f"some of `{gold.name}` is neither yes nor no", [only])
+
+    def _pair_up(self) -> None:
+        run, id = self.cases.survey, self.cases.id()
+        self.join = find_join(run, id, self.labels, self.inquiry) if self.labels else None
+        self.id = self.join.run_id if self.join else id.name if id else POSITION
+        aligned = self.labels.only(self.join.rows) if self.labels and self.join else None
+        if aligned and self.join:
+            aligned.fields.pop(self.join.labels_id, None)
+        self.pairing = Pairing(run, aligned, self.id, self.inquiry)
+        self.pair: Pair = self.pairing.choose()
+
+    def _leave_other_questions(self) -> bool:
+        """Rows that answer only other questions are not this one's failed calls."""
+        run, chosen = self.cases.survey, self.pair.prediction
+        if not chosen.holder:
+            return False
+        objects = list(answer_objects(run))
+        others = np.logical_or.reduce([found.parts[0].present for found in objects])
+        others &= ~chosen.parts[0].present
+        if self.pair.gold and self.labels:
+            others &= ~self.pair.gold[0].present
+        # Where nearly all rows have this answer, the few that lack it are failures.
+        if others.mean() < 0.2 or not self.cases.leave_out(
+            others, tuple(f"{found.name}." for found in objects)
+        ):
+            return False
+        self.inquiry.notes.append(f"`where` leaves out {others.sum():,} rows of other questions")
+        return True
+
+    def _check_spelling(self, gold: Profile) -> None:
+        """Answers and gold may number the options differently, and then seldom agree."""
+        answers, role = self.pair.answers(gold), self.pairing.gold_role
+        usual = usual_gold(answers, gold)
+        renamed = [usual.get(answer or "") for answer in answers]
+        if gold.agreement(renamed) > gold.agreement(answers) + 0.25 and not self.inquiry.path(role):
+            moves = listing(
+                (f"{answer} with {label}" for answer, label in usual.items() if answer != label), 5
+            )
+            self.inquiry.ask(
+                f"answers mostly come with another label in `{gold.name}` ({moves}), so the two "
+                "may be coded differently. Mend the file, or confirm that they are not",
+                [mapping(role, gold.name)],
+            )
+
+    def _ask_for_gold(self) -> None:
+        for gold in self.pairing.golds:
+            criteria = leaning(gold.name) > 0 and suggested_criteria(
+                self.pair.prediction.labels, gold
+            )
+            if criteria and not self.inquiry.criteria:
+                self.inquiry.ask(
+                    f"the answers are positions and `{gold.name}` has names. Check this order, "
+                    "which is the one that fits best",
+                    [("--criteria", ",".join(criteria))],
+                )
+                return
+        self.pairing.lacks_gold()
+
+    def _mention_acceptable(self, survey: Survey, gold: Profile, role: str) -> None:
+        """Counting more answers as right is the user's choice."""
+        for field in survey:
+            unread = field.name not in (gold.name, "acceptable") and not self.inquiry.path(role)
+            if unread and suggests(field.name, "acceptable") and field.share_in(gold.label_counts):
+                way = " ".join(mapping(role, field.name))
+                self.inquiry.notes.append(f"`{field.name}` is not read; {way} would accept it too")
 
 
-def _split(splits: list[str], chosen: str | None, notes: list[str]) -> str | None:
-    if chosen or not splits or "heldout" in map(split_key, splits):
-        return chosen
-    likely = [each for each in splits if split_key(each) in _HELD_OUT] or splits
-    if len(likely) > 1:
-        raise undecided("no split is called heldout", (f"--split {each}" for each in likely))
-    notes.append(f"the gated split is `{likely[0]}`, the only one that looks held out")
-    return likely[0]
+def _written(fields: dict[str, str]) -> dict[str, Any]:
+    """Without the fields that the gate finds unaided. A mapped `status` is read more strictly."""
+    return {
+        role: path
+        for role, path in fields.items()
+        if role == "status" or (path != role and (role, path) != ("expected", VALUE))
+    }

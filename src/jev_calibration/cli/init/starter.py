@@ -2,65 +2,66 @@
 
 import json
 import re
-from math import ceil, pi, sqrt
 from typing import Any
 
-from jev_calibration.cli.init.reading import Reading
-from jev_calibration.contract.sections import Binning
-from jev_calibration.stats.beta import z_score
-from jev_calibration.stats.binning import default_bin_count
-from jev_calibration.stats.bounds import ALPHA
-from jev_calibration.text import counted
+from msgspec import Struct
+
+from jev_calibration.cli.init.limits import NO_AT, YES_AT, Limits
 
 SCHEMA_FILE = "jev-calibration.schema.json"
 
-_USUAL_LIMIT = 0.05
+_NEEDS = {
+    "ordering": "needs scores that fill two bins",
+    "auroc": "needs more cases of both yes and no",
+    "automation_gap": "needs `automation`",
+}
 _PLAIN = re.compile(r"(?!null$)[\w$][\w./$-]*", re.IGNORECASE)
 
 
-def resolvable_limits(cases: int) -> dict[str, float]:
-    """Limits that noise alone rarely breaks. They depend on the number of cases and nothing else.
+class Draft(Struct, kw_only=True):
+    """A contract's sections, other than its limits."""
 
-    They take each case to be as noisy as a case can be, with a standard deviation of a half.
-    """
-    bins, spread = default_bin_count(cases, Binning().min_cases), 0.5 / sqrt(max(cases, 1))
-    noise = {
-        "ece": spread * (sqrt(2 / pi * bins) + z_score(ALPHA) * sqrt(1 - 2 / pi)),
-        "ordering": spread * sqrt(2 * bins) * z_score(ALPHA),
-    }
-    return {
-        gate: min(max(ceil(100 * each) / 100, _USUAL_LIMIT), 1.0) for gate, each in noise.items()
-    }
+    question: dict[str, Any]
+    run: dict[str, Any] | str
+    dataset: dict[str, Any] | None = None
+    split: str | None = None
+    yes: list[str] = []
+    version: str = "1"
+    model: str | None = None
+    signal: str | None = None
+    trigger: str = "confidence"
+    """The signal that the application would compare with a threshold."""
 
 
-def starter_text(
-    name: str,
-    reading: Reading,
-    cases: int,
-    *,
-    version: str = "1",
-    model: str | None = None,
-    ordered: bool = True,
-) -> str:
-    limits, noul = resolvable_limits(cases), reading.question["type"] == "noul"
-    least = Binning().min_cases
-    ordering = f"  ordering: {{max: {limits['ordering']}}}"
+def starter_text(name: str, draft: Draft, limits: Limits) -> str:
+    tie = "  # add `import: app.questions:NAME` to gate the wording that production sends"
+    sections = {"run": draft.run, "dataset": draft.dataset}
     lines = [
         f"# yaml-language-server: $schema={SCHEMA_FILE}",
         *_entries({"name": name}),
-        f"version: {_flow(version)}  # raise it when the question or the model changes",
-        *_entries({"model": model}),
-        "question:  # add `import: app.questions:NAME` to gate the wording that production sends",
-        *_entries(reading.question, "  "),
-        "run:",
-        *_entries(reading.run, "  "),
-        *_entries({"split": reading.split, "signal": reading.signal}),
-        "# Say when your application acts without a person, then turn on automation_gap.",
-        f"# automation: {'{yes_at: 0.9, no_at: 0.1}' if noul else '{threshold: 0.9}'}",
-        f"gates:  # what {counted(cases, 'case')} can resolve; tighten them as the run grows",
-        f"  ece: {{max: {limits['ece']}}}",
-        ordering if ordered else f"  # {ordering.strip()}  # needs two bins of {least} cases",
-        "  # automation_gap: {max: 0.10}",
+        f"version: {_flow(draft.version)}  # raise it when the question or the model changes",
+        *_entries({"model": draft.model}),
+        "question:" + tie * ("import" not in draft.question),
+        *_entries(draft.question, "  "),
+        *_entries({"outcome": draft.yes and {"any_of": draft.yes}}),
+    ]
+    for key, section in sections.items():
+        nested = isinstance(section, dict)
+        lines += [f"{key}:", *_entries(section, "  ")] if nested else _entries({key: section})  # type: ignore[arg-type]
+    lines += _entries({"split": draft.split, "signal": draft.signal})
+    region = f"yes_at: {YES_AT}, no_at: {NO_AT}" if limits.yes_or_no else "threshold: 0.9"
+    automation = f"automation: {{signal: {draft.trigger}, {region}}}"
+    if "automation_gap" in limits.gates:
+        lines += ["# Set these to where your application acts without a person.", automation]
+    else:
+        lines += [
+            "# Say when your application acts without a person, then turn on automation_gap.",
+            f"# {automation}",
+        ]
+    lines += [
+        f"gates:  # {limits.basis}",
+        *_entries(limits.gates, "  "),
+        *(f"  # {name}: {_flow(limit)}  # {_NEEDS[name]}" for name, limit in limits.later.items()),
     ]
     return "\n".join(lines) + "\n"
 
@@ -72,11 +73,13 @@ def _entries(mapping: dict[str, Any], indent: str = "") -> list[str]:
 def _flow(value: Any) -> str:
     if isinstance(value, dict):
         pairs = (
-            f"{_flow(key)}: {_flow(each)}" for key, each in value.items() if each or key != "rows"
+            f"{_flow(key)}: {_flow(inner)}"
+            for key, inner in value.items()
+            if inner or key != "rows"
         )
         return f"{{{', '.join(pairs)}}}"
     if isinstance(value, list):
         return f"[{', '.join(map(_flow, value))}]"
-    if value is not None and _PLAIN.fullmatch(value):
-        return str(value)
+    if isinstance(value, str) and _PLAIN.fullmatch(value):
+        return value
     return json.dumps(value, ensure_ascii=not str(value).isprintable())

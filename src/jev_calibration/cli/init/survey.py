@@ -1,113 +1,104 @@
-"""The first rows of a source, as columns under their dotted names."""
+"""The rows of a source, as a profile of each field under its dotted name."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import Any
 
-from jev_calibration.errors import CalibrationError, listing
-from jev_calibration.paths import File
-from jev_calibration.sources.batch import Column, RowError, parse_json
-from jev_calibration.sources.files import decoded, whole
-from jev_calibration.sources.source import RowSource, spellings
-from jev_calibration.text import as_text, fold
+from jev_calibration.cli.init.names import LIKELY_NAMES
+from jev_calibration.cli.init.profile import FEW_VALUES, Profile
+from jev_calibration.errors import listing
+from jev_calibration.sources.batch import Batch, Column, RowError, spellings
+from jev_calibration.sources.source import RowSource
+from jev_calibration.text import fold
 
 _ROWS = 5000
+_MOST_ROWS = 10 * _ROWS
 
 
 class Survey:
-    def __init__(self, columns: dict[str, Column], rows: int) -> None:
-        self.columns = columns
+    def __init__(self, columns: dict[str, Column], rows: int, *, whole: bool = True) -> None:
+        self.fields = {
+            name: Profile(name, values)
+            for name, values in columns.items()
+            if values.count(None) < len(values)
+        }
         self.rows = rows
+        self.whole = whole
+        """Whether every row of the source was kept."""
+
+    def __iter__(self) -> Iterator[Profile]:
+        return iter(self.fields.values())
 
     @classmethod
-    def of(cls, source: RowSource, likely_names: Iterable[str]) -> "Survey":
+    def of(cls, source: RowSource, paths: Iterable[str] = (), *, whole: bool = False) -> "Survey":
+        """`paths` are read too, though they lead into a list or a distribution.
+
+        Unless the `whole` is asked for, later rows are kept only where they bring a new field, or a
+        new value of a field with few: that is where the next model or question starts.
+        """
         columns: dict[str, Column] = {}
-        rows = 0
-        for _, batch in source.batches([(name,) for name in likely_names], whole=True):
-            for name in batch.names():
-                with suppress(RowError):
-                    if name.count(".") < 8 and (values := batch.first(spellings(name))):
-                        column = columns.setdefault(name, [])
-                        column += [None] * (rows - len(column)) + values
+        few: dict[str, set[object]] | None = None
+        rows, skipped, following, paths = 0, False, False, list(paths)
+        wanted = [(name,) for name in LIKELY_NAMES] + [spellings(path)[0] for path in paths]
+        for _, batch in source.batches(wanted, whole=True):
+            if rows >= _ROWS and not whole:
+                few = _few_valued(columns) if few is None else few
+                new = rows < _MOST_ROWS and _brings_news(batch, columns, few)
+                kept, following = new or following, new
+                if not kept:
+                    skipped = True
+                    continue
+            for name in dict.fromkeys([*batch.names(), *paths]):
+                column = columns.setdefault(name, [])
+                column += [None] * (rows - len(column)) + _values(batch, name)
             rows += len(batch)
-            if rows >= _ROWS:
-                break
-        return cls(
-            {name: each + [None] * (rows - len(each)) for name, each in columns.items()}, rows
-        )
+        padded = {name: values + [None] * (rows - len(values)) for name, values in columns.items()}
+        return cls(padded, rows, whole=not skipped)
 
-    def only(self, rows: list[int]) -> "Survey":
-        columns = {name: [each[row] for row in rows] for name, each in self.columns.items()}
-        return Survey(
-            {name: each for name, each in columns.items() if each.count(None) < len(each)},
-            len(rows),
-        )
-
-    def texts(self, name: str) -> list[str | None]:
-        return list(map(as_text, self.columns.get(name, [None] * self.rows)))
-
-    def distinct(self, name: str) -> list[str]:
-        return sorted(set(filter(None, self.texts(name))))
-
-    def having(self, names: Iterable[str]) -> set[int]:
-        """The rows that have any of these fields."""
-        return {
-            row
-            for name in names
-            for row, value in enumerate(self.columns[name])
-            if value is not None
+    def only(self, rows: Sequence[int | None]) -> "Survey":
+        """These rows, in this order. None is a row with no fields."""
+        columns = {
+            field.name: [None if row is None else field.values[row] for row in rows]
+            for field in self
         }
+        return Survey(columns, len(rows), whole=self.whole)
 
-    def is_scalar(self, name: str) -> bool:
-        return not any(map(is_object, self.columns[name]))
+    def get(self, name: str | None) -> Profile | None:
+        """A table's columns are named without regard to case."""
+        alike = (field for field in self if fold(field.name) == fold(name or ""))
+        return self.fields.get(name or "") or next(alike, None)
 
     def children(self, name: str) -> list[str]:
         prefix = f"{name}."
-        inner = (each.removeprefix(prefix) for each in self.columns if each.startswith(prefix))
-        return list(dict.fromkeys(each.split(".")[0] for each in inner))
+        inner = (path.removeprefix(prefix) for path in self.fields if path.startswith(prefix))
+        return list(dict.fromkeys(path.split(".")[0] for path in inner))
 
-    def named(self, names: Iterable[str]) -> list[str]:
-        """The columns whose last key is one of `names`, at the shallowest depth that has any."""
-        wanted = set(names)
-        found = [name for name in self.columns if last_key(name) in wanted]
-        depth = min((name.count(".") for name in found), default=0)
-        return [name for name in found if name.count(".") == depth]
+    @property
+    def listing(self) -> str:
+        return listing((name for name in self.fields if not name.startswith("$")), 60)
 
 
-def last_key(name: str) -> str:
-    """In snake case, however it was written."""
-    return fold(re.sub(r"[ -]|(?<=[a-z])(?=[A-Z])", "_", name.rpartition(".")[2]))
+def _values(batch: Batch, name: str) -> Column:
+    with suppress(RowError):
+        return (name.count(".") < 8 and batch.first(spellings(name))) or []
+    return []
 
 
-def is_object(value: object) -> bool:
-    return isinstance(value, dict | list) or (isinstance(value, str) and value.startswith("{"))
+def _few_valued(columns: dict[str, Column]) -> dict[str, set[object]]:
+    few = {}
+    for name, values in columns.items():
+        with suppress(TypeError):
+            if len(distinct := set(values)) <= FEW_VALUES:
+                few[name] = distinct
+    return few
 
 
-def undecided(what: str, readings: Iterable[str]) -> CalibrationError:
-    return CalibrationError(f"{what}. Nothing was written. Choose one of: {listing(readings)}")
-
-
-def row_places(file: File, telltales: set[str]) -> list[str]:
-    """Where a JSON document holds rows that have one of these keys. The root is ''."""
-    try:
-        document = parse_json(decoded(whole(file), file))
-    except (ValueError, RecursionError):
-        # The reader names the line.
-        return []
-    return list(_places(document, "", telltales))
-
-
-def _places(value: Any, path: str, telltales: set[str]) -> Iterator[str]:
-    members = list(value.values()) if isinstance(value, dict) else value
-    if not isinstance(members, list) or path.count(".") > 4:
-        return
-    rows = [each for each in members[:_ROWS] if isinstance(each, dict)]
-    telling = sum(not telltales.isdisjoint(map(last_key, row)) for row in rows)
-    if telling and (
-        isinstance(value, list) or (len(rows) == len(members[:_ROWS]) and 2 * telling > len(rows))
-    ):
-        yield path
-    elif isinstance(value, dict):
-        for key, inner in value.items():
-            yield from _places(inner, f"{path}.{key}" if path else key, telltales)
+def _brings_news(batch: Batch, columns: dict[str, Column], few: dict[str, set[object]]) -> bool:
+    """The last row shows whether a stretch of other rows began in this batch."""
+    last = batch.only([len(batch) - 1])
+    news = not columns.keys() >= set(last.names())
+    for name, seen in few.items():
+        for value in _values(last, name):
+            if isinstance(value, str | int) and value not in seen and len(seen) <= FEW_VALUES:
+                seen.add(value)
+                news = True
+    return news

@@ -1,0 +1,140 @@
+"""`init --questions`: from a sheet of labelled cases to a first gate."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import openpyxl
+import pytest
+import yaml
+from fake_jev import FakeJev, Reply, choice_answer
+from init_support import next_arguments, refused
+from support import write_rows
+
+from jev_calibration import evaluate
+from jev_calibration.cli.main import main
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+TEAMS = ["billing", "returns", "sales"]
+LEVELS = ["Low: it can wait", "Normal: this week", "High: today"]
+QUESTIONS = {
+    "team": {"type": "choice", "instructions": "Which desk?", "criteria": dict.fromkeys(TEAMS)},
+    "urgency": {"type": "score", "instructions": "How urgent is it?", "criteria": LEVELS},
+    "refund": {"type": "noul", "instructions": "Do they want their money back?"},
+}
+OPTION = ("--questions", "app.questions:QUESTIONS")
+
+
+@pytest.fixture(autouse=True)
+def _application(folder, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    Path("app").mkdir()
+    Path("app/questions.py").write_text(f"QUESTIONS = {QUESTIONS!r}\n")
+
+
+def ticket(place):
+    team = TEAMS[place % 3]
+    return {
+        "Ticket No": 1000 + place,
+        "Subject": f"About order {place}",
+        "Body": f"Hello, please have a look at my order {place}",
+        "Channel": ["mail", "chat"][place // 7 % 2],
+        "VIP": "yes" if place % 11 else "no",
+        "Team": team.title(),
+        "Urgency": ["low", "normal", "high"][place // 3 % 3],
+        "Refund?": "Yes" if place // 10 % 2 else "No",
+        "Queue": f"Q{place % 3}",
+        "Trail": f"Case {place} went to {team} at noon",
+        "Agent notes": f"Called back about order {place} and closed it",
+    }
+
+
+def write_sheet(rows):
+    book = openpyxl.Workbook()
+    for cells in (["Tickets of March"], [], list(rows[0]), *(list(row.values()) for row in rows)):
+        book.active.append(cells)
+    book.save("tickets.xlsx")
+
+
+def contracts():
+    return {
+        path.name.split(".")[0]: yaml.safe_load(path.read_text()) for path in Path().glob("*.yaml")
+    }
+
+
+def answer(call):
+    """Right nine times in ten, at 0.9."""
+    place = int(call.state["Subject"].split()[-1])
+    slip = place % 10 == 0
+    level = choice_answer("012", str((place // 3 + slip) % 3))
+    answers = {
+        "team": choice_answer(TEAMS, TEAMS[(place + slip) % 3]),
+        "urgency": {
+            "type": "score",
+            "score": float(level.pop("choice")),
+            "legend": dict(zip("012", LEVELS, strict=True)),
+            "confidence": level["confidence"],
+            "probabilities": level["probabilities"],
+        },
+        "refund": {"type": "noul", "noul": 0.9 if place // 10 % 2 != slip else 0.1},
+    }
+    usage = {"input_tokens": 10, "output_tokens": 1}
+    asked = {name: answers[name] for name in call.body["questions"]}
+    return Reply(body={"model": "jev-1.14.0", "usage": usage, "answers": asked})
+
+
+def test_a_first_gate_takes_three_commands_and_no_edit(monkeypatch):
+    write_sheet([ticket(place) for place in range(60)])
+    with FakeJev(answer) as jev:
+        for name, value in jev.environment.items():
+            monkeypatch.setenv(name, value)
+        assert main(["init", "tickets.xlsx", *OPTION]) == 0
+        assert main(["record"]) == 0
+        assert {tuple(state) for state in jev.take_states()} == {("Subject", "Body")}
+    gate = subprocess.run(
+        [sys.executable, "-m", "pytest", "--jev-calibration"], capture_output=True
+    )
+    assert gate.returncode == 0, gate.stdout.decode()
+    for name in QUESTIONS:
+        result = evaluate(f"{name}.jev.yaml")
+        assert (result.population.valid, result.accuracy, result.ece) == (60, 0.9, 0)
+
+
+def test_each_question_gets_its_own_gold_and_the_same_state():
+    write_rows("tickets.jsonl", map(ticket, range(60)))
+    assert main(["init", "tickets.jsonl", *OPTION]) == 0
+    shared = {"id": "Ticket No", "state": ["Subject", "Body"], "meta": ["Channel", "VIP"]}
+    assert {name: contract["dataset"]["fields"] for name, contract in contracts().items()} == {
+        name: shared | {"expected": gold}
+        for name, gold in zip(QUESTIONS, ("Team", "Urgency", "Refund?"), strict=True)
+    }
+    assert contracts()["urgency"]["question"]["names"] == ["low", "normal", "high"]
+
+
+def test_one_message_names_each_question_whose_gold_is_in_doubt(capsys):
+    rows = [ticket(place) | {"First team": TEAMS[place % 2]} for place in range(60)]
+    write_rows("tickets.jsonl", [row | {"Refund?": None} for row in rows])
+    message = refused(capsys, "tickets.jsonl", *OPTION)
+    assert "--field expected.team=Team, --field 'expected.team=First team'" in message
+    assert "no field looks like gold for refund" in message
+    assert main(["init", *next_arguments(message.replace("refund=PATH", "refund=off"))]) == 0
+    assert contracts().keys() == {"team", "urgency"}
+
+
+def test_gold_is_refused_as_state(capsys):
+    write_rows("tickets.jsonl", map(ticket, range(60)))
+    assert "is gold" in refused(capsys, "tickets.jsonl", *OPTION, "--field", "state=Team")
+
+
+def test_no_contract_is_written_if_one_is_already_there(capsys):
+    write_rows("tickets.jsonl", map(ticket, range(60)))
+    Path("refund.jev.yaml").write_text("mine")
+    assert main(["init", "tickets.jsonl", *OPTION]) == 1
+    assert contracts() == {"refund": "mine"}
+
+
+@pytest.mark.parametrize("reference", ["app", "app.questions:NONE", "app.questions:__name__"])
+def test_a_bad_reference_is_named(reference, capsys):
+    write_rows("tickets.jsonl", map(ticket, range(60)))
+    assert reference in refused(capsys, "tickets.jsonl", "--questions", reference)
