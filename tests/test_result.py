@@ -87,7 +87,7 @@ def test_a_notebook_shows_the_verdict_and_users_text_as_text():
     slices = {"plan": {"field": "plan", "gates": {"accuracy": {"min": 0.8}}}}
     shown = Display(judge(rows, slices=slices))
     assert shown.text.startswith("demo: FAILED")
-    assert f"plan is {hostile}" in shown.text
+    assert f"plan is {hostile!r}" in shown.text
     assert "img" in shown.tags
     assert "script" not in shown.tags
     assert "secret" not in shown.text

@@ -75,7 +75,7 @@ class Result(Judgement):
     def _repr_html_(self) -> str:
         from jev_calibration.reports.notebook import render_notebook
 
-        return render_notebook(build_report(self), self.diagnosis.weak_spots)
+        return render_notebook(build_report(self))
 
     def table(self, name: str) -> list[dict[str, Any]]:
         """The `bins`, the `checks` or the `cases`, with one dict for each."""

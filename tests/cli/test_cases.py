@@ -146,3 +146,13 @@ def test_what_the_application_prints_is_not_in_the_json(cases, monkeypatch):
 def test_a_plugins_gate_is_left_out_and_named(cases):
     code, _, notes = cases(two_wrong(), gates=RED | {"log_loss": {"max": 1}})
     assert (code, notes) == (0, "Left out, as not built in: log_loss.\n")
+
+
+def test_only_the_table_leaves_out_the_right_answers_of_an_underconfident_bin(cases):
+    rows, gates = block(0.55, 40, 40) + block(0.95, 40, 30), {"ece": {"max": 0.05}}
+    table = cases(rows, gates=gates)[1]
+    assert table.startswith("10 cases named by ece.")
+    assert "Left out: 40 right answers" in table
+    assert cases(rows, "--check", "ece", gates=gates)[1].startswith("50 cases named by ece.")
+    listed = json.loads(cases(rows, "--format", "json", gates=gates)[1])
+    assert [case["expected"] for case in listed] == ["b"] * 10 + ["a"] * 40

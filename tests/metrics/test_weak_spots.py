@@ -212,3 +212,14 @@ def test_lines_that_end_in_a_carriage_return_are_searched():
     path = write_rows("demo.jsonl", numbered(tickets()))
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r"))
     assert places(None) == [PAIR]
+
+
+def test_a_reader_hook_is_not_called_again_and_the_fields_of_slices_are_searched():
+    slices = {"language": {"field": "meta.language", "gates": RED}}
+    path, calls = write_contract(".", run="demo.rows", gates=RED, slices=slices), []
+    Path("demo.rows").touch()
+    result = evaluate(
+        path, readers={".rows": lambda path: calls.append(path) or numbered(tickets())}
+    )
+    assert [spot.where for spot in result.diagnosis.weak_spots] == [PAIR]
+    assert len(calls) == 1

@@ -115,5 +115,4 @@ def test_hooks_and_a_run_that_is_read_once(pytester, spread):
     assert "top is 0.930; the limit is 0.9" in output
     assert "not judged: the metric gave no number" in output
     assert "needs an interval" in output
-    # A failure is read once more, for the fields to search for weak spots.
-    assert (pytester.path / "log").read_text().splitlines() == ["read", "demo False", "read"]
+    assert (pytester.path / "log").read_text().splitlines() == ["read", "demo False"]

@@ -1,6 +1,7 @@
 """`jev-calibration cases`."""
 
 import io
+import shutil
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
@@ -20,11 +21,13 @@ from jev_calibration.cli.json_output import print_json
 from jev_calibration.cli.spreadsheet import write_csv
 from jev_calibration.dataset import states_of
 from jev_calibration.errors import CalibrationError, listing, quoted, suggestion
+from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.reports.listing import worth_opening
 from jev_calibration.reports.terminal import table_lines
 from jev_calibration.reports.wording import Table
 from jev_calibration.result import Result
 from jev_calibration.runs.run import Case
-from jev_calibration.text import as_text, counted, log_safe
+from jev_calibration.text import as_text, counted, log_safe, wrapped
 
 _STATE_SHOWN = 600
 _TITLES = {"id": "case", "expected": "gold", "earlier_expected": "earlier gold"}
@@ -60,15 +63,22 @@ def run(options: Namespace) -> int:
     with redirect_stdout(sys.stderr):
         result = evaluate(with_built_in_gates(options.contract), baseline=options.baseline)
     checks = _chosen(result, options.check)
-    offenders: dict[str, Offender] = {}
-    for check in checks:
-        for offender in _offenders(result, check):
-            offenders.setdefault(offender.case.id, offender)
+    offenders = _merged(result, [(check, worth_opening(check)) for check in checks])
+    named = _merged(result, [(check, check.offenders) for check in checks])
+    # A person has nothing to learn from right answers, but a file holds all that were named.
+    if options.check or options.format != "table":
+        offenders = named if options.check else offenders | named
     states = states_of(result.contract, offenders)
     rows = [offender.columns(states.get(id)) for id, offender in offenders.items()]
     notes = list(_notes(checks, len(rows), len(states)))
+    if left_out := len(named) - len(offenders):
+        notes.append(
+            f"Left out: {counted(left_out, 'right answer')} with too low a score. "
+            "--check NAME lists all that a check names."
+        )
     if options.format == "table":
-        say(*notes, *_table(rows))
+        width = shutil.get_terminal_size().columns
+        say(*(line for note in notes for line in wrapped(note, width)), *_table(rows))
         return 0
     print(*map(log_safe, notes), sep="\n", file=sys.stderr)
     if options.format == "json":
@@ -97,14 +107,22 @@ def _chosen(result: Result, name: str | None) -> list[Check]:
     return [result.checks[name]]
 
 
-def _offenders(result: Result, check: Check) -> Iterator[Offender]:
-    yield from map(Offender, check.offenders.listed)
+def _merged(result: Result, lists: Sequence[tuple[Check, Offenders]]) -> dict[str, Offender]:
+    merged: dict[str, Offender] = {}
+    for check, offenders in lists:
+        for offender in _with_earlier(result, check, offenders):
+            merged.setdefault(offender.case.id, offender)
+    return merged
+
+
+def _with_earlier(result: Result, check: Check, offenders: Offenders) -> Iterator[Offender]:
+    yield from map(Offender, offenders.listed)
     pinned = check.kind == "regression" and check.name.endswith("[pinned]")
     comparison = result.pinned_comparison if pinned else result.comparison
     pair_of = np.full(len(result.run), MISSING)
     if comparison is not None:
         pair_of[comparison.rows] = np.arange(len(comparison.rows))
-    for part in check.offenders.parts:
+    for part in offenders.parts:
         for row in part.first(len(part.rows)).tolist():
             # A case that is gone is a row of the baseline itself.
             pair = int(pair_of[row]) if part.run is result.run else MISSING

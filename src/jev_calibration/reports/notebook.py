@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from jev_calibration.figures import figure
-from jev_calibration.metrics.weak_spots import WeakSpot
 from jev_calibration.reports import wording
 from jev_calibration.reports.html import reliability_svg
 from jev_calibration.reports.model import Report
@@ -16,20 +15,22 @@ _NO_MATH = "tex2jax_ignore mathjax_ignore"
 _SIDES = {"<": "left", ">": "right"}
 
 
-def render_notebook(report: Report, weak_spots: Sequence[WeakSpot]) -> str:
-    return f'<div class="{_NO_MATH}">{"".join(_parts(report, weak_spots))}</div>'
+def render_notebook(report: Report) -> str:
+    return f'<div class="{_NO_MATH}">{"".join(_parts(report))}</div>'
 
 
-def _parts(report: Report, weak_spots: Sequence[WeakSpot]) -> Iterator[str]:
+def _parts(report: Report) -> Iterator[str]:
     verdict = wording.verdict(report)
     title = f"{report.contract.name}: {verdict if report.passed else f'FAILED, {verdict}'}"
     yield f"<p><strong>{_text(title)}</strong></p>"
     if failures := [f"{check.name}: {check.message}." for check in report.failed]:
         yield f"<ul>{''.join(f'<li>{_text(failure)}</li>' for failure in failures)}</ul>"
-    if weak_spots:
+    for cause in report.diagnosis.causes[:1]:
+        yield f"<p>{_text(cause.finding)} {_text(cause.remedy)}</p>"
+    if weak_spots := report.diagnosis.weak_spots:
         rows = [
             [
-                " and ".join(f"{field} is {value}" for field, value in spot.where.items()),
+                wording.subgroup(spot),
                 f"{spot.cases:,}",
                 f"{figure(-spot.gap, 'points')} points",
             ]

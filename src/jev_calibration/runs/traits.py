@@ -14,7 +14,7 @@ from jev_calibration.arrays import MISSING
 from jev_calibration.contract.labels import loosely
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import RunSource
-from jev_calibration.runs.extract import either
+from jev_calibration.runs.extract import Field, either
 from jev_calibration.runs.layout import Layout, labels_layout, run_layout
 from jev_calibration.runs.run import Run
 from jev_calibration.sources.batch import Keys, RowError, spellings
@@ -51,8 +51,13 @@ def read_traits(contract: Contract, sources: Sequence[RowSource], run: Run) -> d
     private, traits = set(_state_paths(contract)), dict[str, Category]()
     for source, layout in zip(sources, _layouts(contract), strict=True):
         mapped = layout.preset | layout.mapped
-        taken = {path for field, path in mapped.items() if field not in _DESCRIPTIVE}
-        if not (names := _likely_traits(source, layout, private | taken, len(run))):
+        taken = private | {path for field, path in mapped.items() if field not in _DESCRIPTIVE}
+        if any(file.suffix in source.readers for file in source.files):
+            # A reader hook is called only once, so only what the slices had it read is known.
+            sliced = (by.field for by in contract.slices if Field(by.field) in run.fields)
+            traits |= {name: run.fields[Field(name)] for name in sliced if _may_be(name, taken)}
+            continue
+        if not (names := _likely_traits(source, layout, taken, len(run))):
             continue
         # Where the run is all of the source's rows, in order, their ids need not be read.
         whole = source is sources[0] and not contract.decision and _is_whole(run, layout)
@@ -98,13 +103,16 @@ def _state_paths(contract: Contract) -> Iterator[str]:
                 yield from (path, f"meta.{path}")
 
 
+def _may_be(name: str, taken: set[str]) -> bool:
+    """Whether a field's name allows it to be a trait. `taken` are paths that have another use."""
+    words = fold(re.sub(r"[ -]|(?<=[a-z])(?=[A-Z])", "_", name))
+    inside = f"{fold(name)}.".startswith(tuple(f"{fold(path)}." for path in taken))
+    return not (inside or _NO_TRAIT.search(words) or name.count(".") > 4)
+
+
 def _likely_traits(source: RowSource, layout: Layout, taken: set[str], rows: int) -> list[str]:
     seen, names = glimpse(source, layout.paths("id"), rows), []
-    parents = tuple(f"{fold(path)}." for path in taken)
-    for name in sorted(seen.names(), key=_precedence):
-        words = fold(re.sub(r"[ -]|(?<=[a-z])(?=[A-Z])", "_", name))
-        if _NO_TRAIT.search(words) or f"{fold(name)}.".startswith(parents) or name.count(".") > 4:
-            continue
+    for name in sorted((name for name in seen.names() if _may_be(name, taken)), key=_precedence):
         with suppress(RowError):
             values = seen.first(spellings(name)) or []
             if not {dict, list} & set(map(type, values)):

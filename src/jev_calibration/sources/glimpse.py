@@ -22,7 +22,7 @@ def glimpse(source: RowSource, hints: Sequence[Keys], rows: int) -> Rows:
     """`rows` is about how many the source has. `hints` help to find a table's header."""
     seen: list[dict[str, Any]] = []
     for file in source.files:
-        if file.suffix in _LINE_SUFFIXES and file.suffix not in source.readers:
+        if file.suffix in _LINE_SUFFIXES:
             seen += _lines(file, _ROWS // len(source.files) + 1)
             continue
         for _, batch in replace(source, files=[file], where={}).batches(hints, whole=True):
