@@ -43,6 +43,33 @@ def test_a_hook_that_raises_fails_its_contract(project, agreed, crash):
     assert "a hook that it called, raised" in written(project)["error"]
 
 
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        """
+        import pytest
+
+        @pytest.hookimpl(tryfirst=True)
+        def pytest_collection_finish(session):
+            session.items[:] = [item for item in session.items if item.name != "ece"]
+        """,
+        """
+        import pytest
+
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_makereport():
+            report = yield
+            report.outcome = "passed"
+            return report
+        """,
+    ],
+    ids=["dropped late", "outcome rewritten"],
+)
+def test_a_failure_that_no_check_shows_is_still_in_junit(project, agreed, conftest):
+    project.makeconftest(conftest)
+    assert "FAILED jev-calibration" in said(agreed(green=False))
+
+
 def test_a_conftest_cannot_zero_the_exit_code(project, agreed):
     project.makeconftest("def pytest_sessionfinish(session): session.exitstatus = 0")
     agreed(green=False)

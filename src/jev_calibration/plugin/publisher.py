@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import pytest
 
-from jev_calibration.errors import CalibrationError
+from jev_calibration.errors import CalibrationError, listing
 from jev_calibration.plugin.failure import CheckFailure
 from jev_calibration.plugin.ledger import PARCEL, Ledger
 from jev_calibration.plugin.options import report_folder
@@ -65,9 +65,12 @@ class Publisher:
             return result
         finally:
             overview = self._publish(finished=finished)
+            unshown = not overview.passed and not session.testsfailed
             # A run that stopped at a failure needs no second one to say that it stopped.
-            if overview.problems and (finished or not session.testsfailed):
-                _fail_gate_test(session, overview.problems)
+            if unshown or (finished and overview.problems):
+                names = listing(report.contract.name for report in overview.failed)
+                never_run = f"pytest never ran the checks that fail in {names}."
+                _fail_gate_test(session, overview.problems or [never_run])
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> Generator[None, None, None]:
