@@ -1,11 +1,23 @@
 """Results that the tests of the HTML and Markdown reports share."""
 
 import json
+import re
 from datetime import date, timedelta
+from html import unescape
 from pathlib import Path
 from random import Random
 
-from support import block, calibrated, choice, commit, failed, judge, write_contract
+from support import (
+    answered,
+    block,
+    calibrated,
+    choice,
+    commit,
+    compare,
+    failed,
+    judge,
+    write_contract,
+)
 
 from jev_calibration import evaluate, load_contract
 from jev_calibration.history.freezing import freeze
@@ -13,6 +25,7 @@ from jev_calibration.reports.build import build_report, unjudged_report
 from jev_calibration.reports.html import render_html
 from jev_calibration.reports.markdown import render_markdown
 from jev_calibration.reports.model import ContractEntry, Report
+from jev_calibration.reports.terminal import summary_lines
 
 TEAMS = ("billing", "returns", "shipping", "other")
 MARKUP = (
@@ -52,6 +65,23 @@ def html_of(result):
 
 def markdown_of(result):
     return render_markdown(report_of(result))
+
+
+def terminal_of(result, verbosity=0):
+    return "\n".join(text for text, _ in summary_lines(report_of(result), verbosity))
+
+
+def words(html):
+    return " ".join(unescape(re.sub(r"<[^>]*>", " ", html.partition("<main>")[2] or html)).split())
+
+
+def every_text(result, verbosity=0):
+    """The words of the terminal, the Markdown and the page, less their markup."""
+    report = report_of(result)
+    markdown = re.sub(r"[`*]", "", markdown_of(report)).replace("|", " ")
+    terminal = terminal_of(report, verbosity).replace("`", "")
+    page = words(re.sub("</?code>", "", html_of(report)))
+    return [" ".join(terminal.split()), " ".join(markdown.split()), page]
 
 
 def unjudged(name, file, error):
@@ -108,7 +138,7 @@ def sprawling(filler):
     return judge(
         rows,
         bins={"method": "equal_width", "count": 100},
-        slices={f"s{each}": {"field": "meta.team", "gates": dict(gates)} for each in range(12)},
+        slices={f"s{place}": {"field": "meta.team", "gates": dict(gates)} for place in range(12)},
     )
 
 
@@ -170,3 +200,12 @@ def misrouted():
     gates = {"automation_error": {"max": 0.03}}
     keys = {"question": None, "run": None, "bins": None}
     return evaluate(write_contract(".", decision=decision, gates=gates, **keys))
+
+
+def shaken(**keys):
+    """Forty cases each were broken (from c000), fixed (from c100) and relabelled (from c200)."""
+    before, after = answered(0.9, 400, 400), answered(0.9, 400, 400)
+    for place in range(40):
+        after[place]["actual"]["choice"] = before[100 + place]["actual"]["choice"] = "b"
+        after[200 + place]["expected"] = "b"
+    return compare(before, after, **{"gates": {"ece": {"max": 0.5}}} | keys)

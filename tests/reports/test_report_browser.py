@@ -1,7 +1,7 @@
-import shutil
 from contextlib import ExitStack
 
 import pytest
+from browsers import chromium
 from report_support import (
     by_month,
     holding,
@@ -12,24 +12,13 @@ from report_support import (
 )
 from support import block, choice, failed, judge
 
-sync_api = pytest.importorskip("playwright.sync_api")
-
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--no-first-run",
-]
 LONG = "x" * 300
-
-pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="there is no chromium on PATH")
 
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_api.sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
+    with chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -41,8 +30,8 @@ def visit(browser, folder):
         file.write_text(html_of(result), encoding="utf-8")
         page = pages.enter_context(browser.new_context(offline=True, **options)).new_page()
         for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda each: events.append(each))
-        page.on("request", lambda each: each.url == file.as_uri() or events.append(each))
+            page.on(event, lambda news: events.append(news))
+        page.on("request", lambda request: request.url == file.as_uri() or events.append(request))
         page.goto(file.as_uri())
         return page
 
@@ -139,5 +128,5 @@ def test_dark_follows_the_readers_setting(visit):
 )
 def test_nothing_overflows_a_phone(visit, build):
     page = visit(build(), viewport={"width": 320, "height": 640})
-    page.evaluate("document.querySelectorAll('details').forEach((each) => each.open = true)")
+    page.evaluate("document.querySelectorAll('details').forEach((fold) => fold.open = true)")
     assert page.evaluate("document.documentElement.scrollWidth") == 320

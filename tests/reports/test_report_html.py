@@ -15,6 +15,7 @@ from report_support import (
     reworded,
     sprawling,
     unjudged,
+    words,
 )
 from support import block, calibrated, failed, inverted, judge, noul_block, write_contract
 
@@ -24,10 +25,6 @@ from jev_calibration.reports.html import reliability_svg
 from jev_calibration.text import printable
 
 pytestmark = pytest.mark.usefixtures("folder")
-
-
-def words(html):
-    return " ".join(unescape(re.sub(r"<[^>]*>", " ", html.partition("<main>")[2] or html)).split())
 
 
 def section(html, name):

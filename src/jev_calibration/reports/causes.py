@@ -1,7 +1,7 @@
 """Names the likeliest causes of a failure, and what to try next. It changes no verdict.
 
 A fault of the run comes first, since no figure of a stale or misread run can be trusted. Then come
-the parts of the traffic that hold the errors, then what changed, and last whatever is left.
+a new model, the parts of the traffic that hold the errors, other changes, and whatever is left.
 """
 
 import shlex
@@ -40,15 +40,19 @@ class _Inquiry:
     def causes(self) -> list[Cause]:
         found = [*self._of_the_run(), *self._of_the_log()]
         suspects = list(self._suspects())
-        found += [*suspects[:2], *self._changes(), *self._noise(bool(suspects))]
+        changes = list(self._changes())
+        found += [cause for cause in changes if cause.kind == "model_change"]
+        found += [*suspects[:2], *changes, *self._noise(bool(suspects))]
         found += self._of_single_checks(explained=bool(suspects))
         if not found:
             first = self.report.failed[0]
             finding = f"No one cause stands out. {headline(first)}."
             command = self._command("cases") if self.report.listing.named else ""
             found = [Cause("other", finding, "Read the cases, and check their gold.", command)]
-        distinct = {cause.kind: cause for cause in reversed(found)}
-        return [self._led_on(cause) for cause in found if distinct[cause.kind] is cause][:_MOST]
+        first_of_kind: dict[str, Cause] = {}
+        for cause in found:
+            first_of_kind.setdefault(cause.kind, cause)
+        return list(map(self._led_on, first_of_kind.values()))[:_MOST]
 
     def _led_on(self, cause: Cause) -> Cause:
         """Tuning on the gated cases would flatter the gate, so the commands for it need others."""

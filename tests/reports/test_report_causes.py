@@ -1,0 +1,126 @@
+"""A cause is planted in simulated rows, and the report must name it first."""
+
+import pytest
+from report_support import (
+    alarming_log,
+    five_failures,
+    html_of,
+    json_of,
+    markdown_of,
+    misrouted,
+    report_of,
+    reworded,
+    terminal_of,
+    traffic,
+    words,
+)
+from support import block, calibrated, compare, failed, judge, noul_block
+
+pytestmark = pytest.mark.usefixtures("folder")
+
+FIELDS = {"language": ["en", "de", "fr", "es"], "channel": ["mail", "chat"]}
+
+
+def confused():
+    def error(row, score):
+        return (0.5, "returns") if row["answer"] == "billing" else (1 - score) / 2
+
+    return judge(traffic(1000, error), automation={"threshold": 0.8})
+
+
+def weak_in_german(**keys):
+    rows = traffic(2000, lambda row, score: 1 - score + 0.3 * (row["language"] == "de"), **FIELDS)
+    return judge(rows, **keys)
+
+
+def sliced():
+    slices = {"language": {"field": "language", "gates": {"ece": {"max": 0.1}}}}
+    return weak_in_german(gates={"ece": {"max": 0.5}}, slices=slices)
+
+
+def underconfident():
+    """Half of the cases score 0.6, and are right as often as those that score 0.95."""
+    return judge(block(0.6, 500, 480) + block(0.95, 500, 480), automation={"threshold": 0.9})
+
+
+def too_many_yeses():
+    rows = noul_block(0.3, 300, 45) + noul_block(0.9, 300, 210)
+    return judge(rows, question={"type": "noul"})
+
+
+def new_model():
+    before = [row | {"model": "jev-1"} for row in traffic(1000, lambda _, score: 1 - score)]
+    after = [row | {"model": "jev-2"} for row in before]
+    for row in after[::25]:
+        row["actual"] = row["actual"] | {"choice": "none"}
+    return compare(before, after, gates={"ece": {"max": 0.5}})
+
+
+def threshold_too_low():
+    rows = block(0.7, 500, 350) + block(0.99, 500, 495)
+    return judge(rows, automation={"threshold": 0.6}, gates={"automation_error": {"max": 0.05}})
+
+
+PLANTED = [
+    (confused, "confusion", "billing → returns"),
+    (misrouted, "confusion", "took the action 'billing' where 'returns' was right"),
+    (weak_in_german, "weak_spot", "language is 'de'"),
+    (sliced, "slice", "language is 'de'"),
+    (five_failures, "overconfidence", "overconfident throughout"),
+    (underconfident, "underconfidence", "50.0% of cases are automated, and from 0.60 up 100.0%"),
+    (too_many_yeses, "base_rate", "too high throughout, by 17.5 points"),
+    (new_model, "model_change", "from jev-1 to jev-2"),
+    (alarming_log, "model_change", "began in 2026-W09, and the model jev-2"),
+    (threshold_too_low, "threshold", "threshold may be too low"),
+    (lambda: judge(block(0.8, 40, 29)), "noise", "no failure is certain"),
+    (lambda: judge(block(0.9, 10, 9)), "too_few_cases", "10 of 10 rows"),
+    (lambda: judge(calibrated() + [failed()] * 30), "failed_calls", "30 of 150 calls"),
+    (lambda: judge(calibrated() + block(0.9, 30, 0, expected=None)), "labels", "30 rows"),
+    (lambda: reworded("Who?"), "stale_run", "does not match its contract"),
+]
+
+
+@pytest.mark.parametrize(("plant", "kind", "clue"), PLANTED, ids=[row[1] for row in PLANTED])
+def test_every_output_leads_to_the_planted_cause(plant, kind, clue):
+    report = report_of(plant())
+    assert report.diagnosis.causes[0].kind == kind
+    assert clue in " ".join(" ".join(terminal_of(report).splitlines()[-20:]).split())
+    assert clue in markdown_of(report).split("\n\n")[1].replace("`", "")
+    assert clue in words(html_of(report))[:400]
+
+
+def test_a_pass_has_no_cause_and_no_weak_spot():
+    diagnosis = json_of(weak_in_german(gates={"ece": {"max": 0.5}}))["diagnosis"]
+    assert (diagnosis["causes"], diagnosis["weak_spots"]) == ([], [])
+
+
+def test_weak_spots_are_in_the_json():
+    spot = json_of(weak_in_german())["diagnosis"]["weak_spots"][0]
+    assert spot == {
+        "where": {"language": "de"},
+        "cases": pytest.approx(500, abs=50),
+        "gap": pytest.approx(-0.3, abs=0.06),
+    }
+
+
+def test_underconfidence_lists_no_right_answer_but_the_json_keeps_their_ids():
+    report = report_of(underconfident())
+    assert len(report.failed[0].case_ids) == 960
+    for text in (terminal_of(report), markdown_of(report), html_of(report)):
+        assert "costs coverage" in " ".join(text.split())
+        assert "c000" not in text
+
+
+def test_the_threshold_command_is_given_only_where_there_are_cases_to_tune_on():
+    rows = block(0.6, 500, 480, split="heldout")
+    commands = [
+        report_of(judge(rows + more)).diagnosis.causes[0].command
+        for more in ([], block(0.6, 50, 48, split="dev"))
+    ]
+    assert commands == ["", "jev-calibration threshold demo.jev.yaml"]
+
+
+def test_failures_are_sorted_into_certain_and_not():
+    gates = {"ece": {"max": 0.05}, "accuracy": {"min": 0.71}, "automation_error": {"max": 0.1}}
+    text = terminal_of(judge(block(0.9, 200, 140), gates=gates, automation={"threshold": 0.95}))
+    assert "certain      ece\n  may be noise accuracy\n  not judged   automation_error\n" in text
