@@ -111,13 +111,14 @@ def test_underconfidence_lists_no_right_answer_but_the_json_keeps_their_ids():
         assert "c000" not in text
 
 
-def test_the_threshold_command_is_given_only_where_there_are_cases_to_tune_on():
+def test_a_command_that_tunes_says_when_there_are_no_cases_to_tune_on():
     rows = block(0.6, 500, 480, split="heldout")
-    commands = [
-        report_of(judge(rows + more)).diagnosis.causes[0].command
+    lacking, ready = (
+        report_of(judge(rows + more)).diagnosis.causes[0]
         for more in ([], block(0.6, 50, 48, split="dev"))
-    ]
-    assert commands == ["", "jev-calibration threshold demo.jev.yaml"]
+    )
+    assert lacking.command == ready.command == "jev-calibration threshold demo.jev.yaml"
+    assert ("`split: dev`" in lacking.remedy, "`split: dev`" in ready.remedy) == (True, False)
 
 
 def test_failures_are_sorted_into_certain_and_not():

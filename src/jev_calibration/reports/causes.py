@@ -8,6 +8,8 @@ import shlex
 from collections import Counter
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from jev_calibration.checks.judgement import Judgement
 from jev_calibration.errors import listing, quoted
 from jev_calibration.reports import wording
@@ -19,7 +21,7 @@ from jev_calibration.runs.run import UNANSWERED, of_kind
 from jev_calibration.text import counted
 
 _MOST = 3
-_TUNED = ("overconfidence", "underconfidence", "base_rate", "threshold")
+_TUNING = ("jev-calibration threshold", "jev-calibration compare")
 _OF_CALLS = ("latency", "spend", "flip_rate", "failure_rate")
 _NOT_OF_ANSWERS = (*_OF_CALLS, "drift", "cases", "coverage")
 
@@ -56,19 +58,13 @@ class _Inquiry:
 
     def _led_on(self, cause: Cause) -> Cause:
         """Tuning on the gated cases would flatter the gate, so the commands for it need others."""
-        if cause.command or cause.kind not in _TUNED or self.report.outcome == "action":
+        if self.report.population.other_splits or not cause.command.startswith(_TUNING):
             return cause
-        note = "To tune, set cases aside with `split: dev` and run `jev-calibration threshold`."
-        command = self._command("cases") if self.report.listing.named else ""
-        return Cause(cause.kind, cause.finding, f"{cause.remedy} {note}", command)
+        note = "The command needs cases that are set aside with `split: dev`."
+        return replace(cause, remedy=f"{cause.remedy} {note}")
 
     def _command(self, name: str, *arguments: str) -> str:
-        """Empty for a command that would have nothing to work on."""
         contract = self.judged.contract
-        if name in ("threshold", "compare") and not self.report.population.other_splits:
-            return ""
-        if name == "threshold" and contract.decision:
-            return ""
         if name == "threshold" and (limit := contract.limit_of("automation_error")):
             arguments += ("--max-error", f"{limit:g}")
         return shlex.join(["jev-calibration", name, contract.file, *arguments])
@@ -158,7 +154,7 @@ class _Inquiry:
                 arrival = f"the model {listing(changed.new_models)} first answered {when}"
                 remedy = "Pin the earlier model, or choose a threshold for the new one."
                 remedy += " Then start again with `since`."
-                command = self._command("threshold") or self._command("cases") * (not drift)
+                command = self._command("threshold" if self.report.signal else "cases")
                 yield Cause("model_change", f"{finding}, and {arrival}.", remedy, command)
             elif drift:
                 finding += ". That does not say that answers are wrong."
@@ -190,7 +186,7 @@ class _Inquiry:
                 "model_change",
                 f"The model changed from {earlier} to {listing(self.report.models)}.",
                 "Pin the earlier model, or compare the two on the dev split.",
-                (askable and self._command("compare", f"model={baseline.models[0]}")) or cases,
+                self._command("compare", f"model={baseline.models[0]}") if askable else cases,
             )
         if (
             comparison
@@ -200,7 +196,7 @@ class _Inquiry:
                 "question_change",
                 "The question was reworded since the baseline.",
                 "Undo the rewording, or compare other wordings on the dev split.",
-                self._command("compare", "CANDIDATE") or cases,
+                self._command("compare", "CANDIDATE"),
             )
         if only_pinned:
             finding = "This change is no worse than its ref, but losses add up since "

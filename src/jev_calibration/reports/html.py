@@ -13,7 +13,7 @@ from jev_calibration.reports import diagrams, plain_words, wording
 from jev_calibration.reports.budget import Budget, render_within
 from jev_calibration.reports.model import Report
 from jev_calibration.reports.page import Page
-from jev_calibration.reports.view import LOOSENED, NOT_JUDGED, RELABELLED
+from jev_calibration.reports.view import EXCUSED, LOOSENED, NOT_JUDGED, RELABELLED
 from jev_calibration.text import counted
 
 MOST_BYTES = 1_900_000
@@ -64,7 +64,7 @@ def _environment() -> Environment:
         width=diagrams.WIDTH,
         left=diagrams.LEFT,
         right=diagrams.RIGHT,
-        titles={"loosened": LOOSENED, "relabelled": RELABELLED},
+        titles={"excused": EXCUSED, "loosened": LOOSENED, "relabelled": RELABELLED},
         style=style,
         diagram_style=_asset("theme.css", "diagrams.css"),
         script=script,

@@ -7,7 +7,14 @@ from jev_calibration.reports import plain_words, wording
 from jev_calibration.reports.budget import Budget, Excerpt, render_within
 from jev_calibration.reports.markdown_text import code, fenced, prose, table
 from jev_calibration.reports.model import ListedCase, Report
-from jev_calibration.reports.view import LOOSENED, NOT_JUDGED, RELABELLED, FailureView, View
+from jev_calibration.reports.view import (
+    EXCUSED,
+    LOOSENED,
+    NOT_JUDGED,
+    RELABELLED,
+    FailureView,
+    View,
+)
 from jev_calibration.text import counted, log_safe
 
 # GitHub refuses a comment over 65,536 characters. The rest is for a workflow's own heading.
@@ -86,7 +93,7 @@ def _warnings(view: View) -> Iterator[str]:
     warnings = {
         LOOSENED: list(map(prose, view.loosened)),
         RELABELLED: [_ids(relabelled)] if relabelled else [],
-        "Not every check held": [f"{name}: {prose(note)}" for name, note in view.caveats.items()],
+        EXCUSED: [f"{name}: {prose(note)}" for name, note in view.caveats.items()],
     }
     for title, lines in warnings.items():
         if lines:

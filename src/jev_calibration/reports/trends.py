@@ -57,7 +57,7 @@ def trend(report: Report, check: CheckEntry) -> Trend:
     if began is not None:
         wanted.append(("limit", _near(f"began in {check.began}", began, _TOP - 9)))
     wanted += [("model", _near(name, at, _TOP - 24, _TOP - 38)) for at, name in arrivals.items()]
-    for at in (0, len(names) - 1, len(names) // 2, len(names) // 4, len(names) * 3 // 4):
+    for at in (0, len(names) - 1, len(names) // 2):
         wanted.append(("end", [Label(printable(names[at]), x(at + 0.5), _BOTTOM + 14)]))
     frame = Box(0, 0, WIDTH, _BOTTOM + 24)
     taken = [Box(mark.x - 3, mark.top, mark.x + 3, mark.bottom) for mark in marks]

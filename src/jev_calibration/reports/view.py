@@ -14,6 +14,7 @@ from jev_calibration.reports.model import Cause, CheckEntry, ListedCase, Report
 from jev_calibration.reports.wording import Table
 from jev_calibration.text import counted
 
+EXCUSED = "Some checks were skipped, or are accepted as failing"
 LOOSENED = "The contract was loosened or changed since the baseline"
 RELABELLED = "Gold labels were changed since the baseline"
 NOT_JUDGED = "Nothing was checked, since the contract or its run could not be read."

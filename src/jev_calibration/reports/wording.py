@@ -410,7 +410,7 @@ def lost_coverage_note(check: CheckEntry) -> str:
     if not (right := check.case_count - check.to_open):
         return ""
     return (
-        "Where scores are too low, they cost coverage and not errors, so "
+        "Where scores claim too little, they cost coverage and not errors, so "
         f"{counted(right, 'right answer')} there need no reading."
     )
 
