@@ -65,7 +65,7 @@ class Draw:
 
     def binned_truths(self, result):
         """Each figure over the run's own bins: from all of them, and from the full ones."""
-        bins = [self._inside(each) for each in result.bins]
+        bins = [self._inside(bin) for bin in result.bins]
         automated = self.answered & (self.confidence >= THRESHOLD)
         regions = [automated & ~self.flipped, automated & self.flipped]
         cut = [rows & region for rows in [*bins, True] for region in regions]
@@ -86,8 +86,8 @@ class Draw:
                 truths.setdefault(name, []).append(max([0, *values]))
         return truths, [self.chance[rows].mean() for rows in bins]
 
-    def _inside(self, each):
-        low, high = (each.cells.score[[0, -1]] / 1e9).round(2)
+    def _inside(self, bin):
+        low, high = (bin.cells.score[[0, -1]] / 1e9).round(2)
         return self.answered & (self.score >= low) & (self.score <= high)
 
 
@@ -175,9 +175,9 @@ def intervals(primitive, spread, cases, runs, group=1):
                 breach = of_full < limits[name] if name in MINIMA else of_full > limits[name] + 1e-9
                 if breach and truth == "5 over":
                     seen[name, "certified", truth].append(result.checks[name].passed)
-        for each, rate in zip(result.bins, rates, strict=True):
-            seen["bin", "low", truth].append(each.interval[0] > rate + 1e-9)
-            seen["bin", "high", truth].append(each.interval[1] < rate - 1e-9)
+        for bin, rate in zip(result.bins, rates, strict=True):
+            seen["bin", "low", truth].append(bin.interval[0] > rate + 1e-9)
+            seen["bin", "high", truth].append(bin.interval[1] < rate - 1e-9)
     return seen
 
 
@@ -212,9 +212,9 @@ def thresholds(primitive, spread, cases, runs):
         found = [lowest_threshold(end, 0.1, 0.05 / len(ends)) for end in ends]
         everyone = truths[name]
         errors = [
-            1 - everyone.accuracy[everyone.confidence >= each.confidence / 1e9 - 1e-9].mean()
-            for each in found
-            if each
+            1 - everyone.accuracy[everyone.confidence >= cut.confidence / 1e9 - 1e-9].mean()
+            for cut in found
+            if cut
         ]
         seen["broken"].append(any(error > 0.1 for error in errors))
     return seen
@@ -225,9 +225,9 @@ def rate(results, cells, wanted):
     events = [
         event
         for cell in cells
-        for key, each in results[cell].items()
+        for key, seen in results[cell].items()
         if wanted(key)
-        for event in each
+        for event in seen
     ]
     return np.mean(events) if events else 0.0
 

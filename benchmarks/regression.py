@@ -15,8 +15,21 @@ CHANGES = {
     "unchanged": (lambda x: x, lambda x: x, lambda x: x),
     "scores sigmoid(1.5x)": (lambda x: x, lambda x: 1.5 * x, lambda x: x),
     "right below sigmoid(x − 0.3)": (lambda x: x, lambda x: x, lambda x: x - 0.3),
-    "baseline 10 points underconfident": (lambda x: x - 0.65, lambda x: x, lambda x: x),
-    "baseline 5 points underconfident": (lambda x: x - 0.3, lambda x: x, lambda x: x),
+}
+# The shift of x that leaves the baseline underconfident by this many points.
+MENDS = {2: 0.14, 5: 0.34, 10: 0.65, 20: 1.2}
+CHANGES |= {
+    f"mends {points} points of underconfidence": (
+        lambda x, shift=shift: x - shift,
+        lambda x: x,
+        lambda x: x,
+    )
+    for points, shift in MENDS.items()
+}
+KEYS = {
+    "baseline": "baseline.rows",
+    "automation": {"threshold": 0.85},
+    "gates": {"cases": {"min": 30}},
 }
 
 
@@ -37,37 +50,24 @@ def pair(rng, change, cases):
 def blocked(change, cases, runs):
     """The share of pairs that the default checks block, and each pair's rise in ECE."""
     rng = generator(change, cases)
-    keys = {
-        "baseline": "baseline.rows",
-        "automation": {"threshold": 0.85},
-        "gates": {"cases": {"min": 30}},
-    }
-    default = Gate("choice", **keys)
+    gate = Gate("choice", **KEYS)
     blocks, rises = [], []
     for _ in range(runs):
         rows, baseline = pair(rng, change, cases)
-        result = default(rows, baseline)
-        # Mending underconfidence automates more cases, which rightly raises automation error.
-        mended = change.startswith("baseline")
-        blocks.append(not (result.checks["regression.overconfidence"] if mended else result).passed)
-        before = sum(each.count * abs(each.gap) for each in result.comparison.pairs.bins[0]) / cases
-        rises.append(float(result.sample.ece.value) - before)
+        result = gate(rows, baseline)
+        blocks.append(not result.passed)
+        rises.append(result.ece - result.comparison.paired[0].ece.value)
     return np.mean(blocks), np.array(rises)
 
 
-def alone(check, cases, runs):
+def alone(name, cases, runs):
     """The share of unchanged models that one check blocks when it has all of the 5% to itself."""
-    rng = generator(check, cases)
-    keys = {
-        "baseline": "baseline.rows",
-        "automation": {"threshold": 0.85},
-        "gates": {"cases": {"min": 30}},
-    }
-    gate = Gate("choice", regression={check: 0}, **keys)
+    rng = generator(name, cases)
+    gate = Gate("choice", regression={name: 0}, **KEYS)
     checks = (
-        gate(*pair(rng, "unchanged", cases)).checks[f"regression.{check}"] for _ in range(runs)
+        gate(*pair(rng, "unchanged", cases)).checks[f"regression.{name}"] for _ in range(runs)
     )
-    return np.mean([each.evidence == "breach" for each in checks])
+    return np.mean([check.evidence == "breach" for check in checks])
 
 
 def main(runs):

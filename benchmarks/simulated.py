@@ -41,13 +41,11 @@ class Gate:
         folder = Path(self._folder.name)
         contract = {"name": "simulated", "version": 1, "question": {"type": primitive}}
         (folder / "s.jev.yaml").write_text(yaml.safe_dump(contract | {"run": "run.rows"} | keys))
-        for name in ("run.rows", "baseline.rows"):
-            (folder / name).touch()
+        (folder / "baseline.rows").touch()
         self.contract = load_contract(folder / "s.jev.yaml")
 
     def __call__(self, run, baseline=None):
-        rows = {"run": run, "baseline": baseline}
-        return evaluate(self.contract, readers={".rows": lambda path: rows[path.stem]})
+        return evaluate(self.contract, run=run, readers={".rows": lambda _: baseline})
 
 
 def in_parallel(function, cells):
