@@ -99,7 +99,13 @@ def test_getting_started(pytester):
 
 
 def test_the_commands_for_the_example(example):
-    assert run_commands(example, *blocks(text_of("example_project/README.md"), "sh")) == [0, 1, 0]
+    assert run_commands(example, *blocks(text_of("example_project/README.md"), "sh")) == [
+        0,
+        1,
+        0,
+        0,
+        0,
+    ]
     assert run_commands(example, *blocks(text_of("docs/contract.md"), "sh")) == [0]
 
 

@@ -6,13 +6,15 @@ from pathlib import Path
 
 import pytest
 
+from jev_calibration import evaluate
+
 EXAMPLE = Path(__file__).parents[1] / "example_project"
 
 
 def test_its_contracts_hold(example):
     result = example.runpytest("--jev-calibration")
     assert result.ret == pytest.ExitCode.OK
-    assert result.stdout.str().count("checks passed") == 3
+    assert result.stdout.str().count("checks passed") == 4
 
 
 def test_the_candidate_is_caught(example):
@@ -32,10 +34,28 @@ def test_a_reworded_question_is_stale(example):
 
 
 def test_its_runs_are_those_that_the_script_writes(example):
-    runs = sorted(path.relative_to(EXAMPLE) for path in EXAMPLE.rglob("*.jsonl"))
+    runs = sorted(
+        path.relative_to(EXAMPLE)
+        for path in EXAMPLE.rglob("*.*")
+        if path.suffix in (".jsonl", ".csv")
+    )
     for run in runs:
         (example.path / run).unlink()
     subprocess.run([sys.executable, "scripts/simulate.py"], check=True)
-    assert len(runs) == 6
+    assert len(runs) == 12
     for run in runs:
         assert (example.path / run).read_text("utf-8") == (EXAMPLE / run).read_text("utf-8")
+
+
+def test_a_lower_threshold_in_the_application_is_caught(example):
+    router = example.path / "support_router/router.py"
+    router.write_text(router.read_text().replace("ROUTE_AT = 0.85", "ROUTE_AT = 0.5"))
+    result = example.runpytest("--jev-calibration", "calibration/triage.jev.yaml")
+    result.stdout.fnmatch_lines(["automation_error: 9.0% of automated cases are wrong*"])
+
+
+def test_its_log_is_weighted_and_monitored(example):
+    result = evaluate("production/intent-log.jev.yaml")
+    assert result.passed
+    assert result.checks["monitor.automation_error"].message.startswith("no alarm in 6 weeks")
+    assert result.metrics["coverage"] == pytest.approx(0.6, abs=0.03)

@@ -1,16 +1,11 @@
 name: refund-request
 version: 1
-model: jev-1.14.0
-state_version: 1
-dataset_version: 2026-12
-question:
-  name: refund
-  import: support_router.questions:REFUND
+extends: defaults.yaml
+question: {name: refund}
 run: ../runs/refund-request.jsonl
-automation: {yes_at: 0.90, no_at: 0.10}
+automation:
+  yes_at: {import: "support_router.router:REFUND_AT"}
+  no_at: {import: "support_router.router:NO_REFUND_AT"}
 gates:
-  ece: {max: 0.05}
-  automation_gap: {max: 0.10}
   automation_error: {max: 0.05, decide: certified}
   brier_skill: {min: 0.40}
-dataset: {path: ../cases/tickets.jsonl, state: "support_router.questions:ticket_state"}

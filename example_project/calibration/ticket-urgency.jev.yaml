@@ -1,16 +1,11 @@
 name: ticket-urgency
 version: 1
-model: jev-1.14.0
-state_version: 1
-dataset_version: 2026-12
-question:
-  name: urgency
-  import: support_router.questions:URGENCY
+extends: defaults.yaml
+question: {name: urgency}
 run: ../runs/ticket-urgency.jsonl
-signal: probability
-automation: {threshold: 0.80}
+automation:
+  signal: probability
+  threshold: {import: "support_router.router:URGENCY_AT"}
 gates:
   ece: {max: 0.06}
-  ordering: {max: 0.10}
   auroc: {min: 0.70}
-dataset: {path: ../cases/tickets.jsonl, state: "support_router.questions:ticket_state"}

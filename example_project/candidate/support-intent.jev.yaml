@@ -16,3 +16,4 @@ gates:
   ordering: {max: 0.05}
   automation_gap: {max: 0.10}
 baseline: ../runs/support-intent.jsonl
+dataset: {path: ../cases/tickets.jsonl, state: "support_router.questions:ticket_state"}

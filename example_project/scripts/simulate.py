@@ -1,15 +1,18 @@
-"""Writes this project's tickets and runs. All of them are simulated: Jev was never called.
+"""Writes this project's tickets, runs and log. All of them are simulated: Jev was never called.
 
 python scripts/simulate.py, and then jev-calibration freeze calibration/*.yaml candidate/*.yaml
 """
 
+import csv
 import json
 import math
 import random
+from datetime import datetime, timedelta
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 SEED = 2
+WEEKS, TICKETS_A_WEEK, AUDIT_RATE = 6, 700, 0.1
 MESSAGES = {
     "billing": ("I was charged twice for order {}.", "Bestellung {} wurde doppelt abgebucht."),
     "returns": ("Order {} is the wrong size.", "Bestellung {} hat die falsche Größe."),
@@ -120,6 +123,34 @@ def run(cases, question, version, model="jev-1.14.0"):
             yield row | {"actual": question(case, version), "meta": case["meta"]}
 
 
+def logged(week):
+    """People label every ticket that goes to review, and a random tenth of the others."""
+    for place in range(TICKETS_A_WEEK):
+        case = ticket(1001 + week * TICKETS_A_WEEK + place)
+        answer = intent(case, "3")
+        routed = answer["confidence"] >= 0.85 and answer["choice"] != "other"
+        rate = AUDIT_RATE if routed else 1
+        audited = random.Random(f"{SEED} audit {case['id']}").random() < rate
+        time = datetime(2026, 11, 2) + timedelta(weeks=week + place / TICKETS_A_WEEK)
+        yield {
+            "id": case["id"],
+            "time": time.isoformat(timespec="minutes"),
+            "model": "jev-1.14.0",
+            "choice": answer["choice"],
+            "confidence": answer["confidence"],
+            "probability": answer["probabilities"][answer["choice"]],
+            "audit_rate": rate,
+            "expected": case["expected"]["intent"] if audited else "",
+        }
+
+
+def write_log(path, rows):
+    with (ROOT / path).open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
 def write(path, rows):
     lines = (json.dumps(row, ensure_ascii=False, separators=(",", ":")) + "\n" for row in rows)
     (ROOT / path).write_text("".join(lines), encoding="utf-8")
@@ -133,3 +164,5 @@ if __name__ == "__main__":
     write("runs/ticket-urgency.jsonl", run(tickets, urgency, "1"))
     write("runs/refund-request.jsonl", run(tickets, refund, "1"))
     write("candidate/support-intent.jsonl", run(tickets, intent, "4"))
+    for week in range(WEEKS):
+        write_log(f"production/log/week-{45 + week}.csv", list(logged(week)))

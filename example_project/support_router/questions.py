@@ -25,6 +25,8 @@ REFUND = {
     "instructions": "Does the customer ask for their money back?",
 }
 
+QUESTIONS = {"intent": INTENT, "urgency": URGENCY, "refund": REFUND}
+
 
 def ticket_state(ticket):
     """All that Jev sees of a ticket. Raise the contracts' state_version when this changes."""

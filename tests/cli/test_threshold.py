@@ -1,9 +1,11 @@
 """`jev-calibration threshold`."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy import stats
-from support import block, failed, noul_block, write_contract
+from support import block, failed, noul_block, picked, write_contract
 
 from jev_calibration.cli.main import main
 from jev_calibration.stats.tally import Tally
@@ -43,6 +45,45 @@ def test_a_noul_has_two_ends(threshold):
     output = threshold(rows, question={"type": "noul"})[1]
     assert "yes_at: 0.95\n" in output
     assert "no_at: 0.02\n" in output
+
+
+def test_each_answer_gets_a_threshold_and_they_share_the_risk(threshold):
+    def answers(label, score, cases, right):
+        actual = {"choice": label, "confidence": score}
+        return [
+            {"expected": label if place < right else "c", "actual": actual}
+            for place in range(cases)
+        ]
+
+    rows = answers("a", 0.7, 300, 298) + answers("b", 0.7, 300, 200) + answers("b", 0.95, 300, 299)
+    code, output = threshold(rows, "--per-answer")
+    assert code == 0
+    assert ("\n  a: 0.7\n" in output, "\n  b: 0.95\n" in output) == (True, True)
+    # With no errors, 59 cases certify 5% for one answer, and 72 for each of two.
+    few = answers("a", 0.9, 65, 65)
+    assert threshold(few, "--per-answer")[0] == 0
+    assert "it takes 72 cases" in threshold(few + answers("b", 0.9, 65, 65), "--per-answer")[1]
+
+
+def test_it_searches_the_signal_that_the_application_thresholds(threshold):
+    rows = [picked({"a": 0.9, "b": 0.1}, "a")] * 200
+    assert "signal: confidence\nthreshold: 0.8\n" in threshold(rows)[1]
+    automation = {"threshold": 1, "signal": "probability"}
+    assert "signal: probability\nthreshold: 0.9\n" in threshold(rows, automation=automation)[1]
+
+
+def test_when_nothing_is_certified_it_gives_the_lowest_error_that_is(threshold):
+    code, output = threshold(block(0.9, 200, 180))
+    lowest = re.search(r"the lowest error that can be is ([\d.]+)%, with threshold: 0.9", output)
+    assert code == 1
+    assert 0 <= float(lowest[1]) / 100 - stats.beta.ppf(0.95, 21, 180) < 0.005
+    assert threshold(block(0.9, 200, 180), "--max-error", f"{lowest[1]}%")[0] == 0
+
+
+def test_a_noul_says_how_much_of_yes_is_missed(threshold):
+    rows = noul_block(0.02, 1000, 20) + noul_block(0.6, 40, 20)
+    output = threshold(rows, question={"type": "noul"})[1]
+    assert "50.0% of the cases whose gold is yes are missed (20 of 40)" in output
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,8 @@ def judge_regression(
         return _cases_check(gate, comparison)
     change = _unpairable(gate, metric, comparison) or measure_change(metric, comparison, gate)
     if isinstance(change, NothingToCompare):
-        optional = gate.implied and metric.labelled and not comparison.contract.needs_labels
+        labelled = comparison.contract.needs_labels or comparison.contract.sampling
+        optional = gate.implied and metric.labelled and not labelled
         return (_skipped if change.harmless or optional else not_judged)(gate, change.reason)
     sign = 1 if metric.bound == "max" else -1
 
