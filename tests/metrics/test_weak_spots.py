@@ -1,8 +1,11 @@
 import csv
 import json
 import random
+from datetime import date, timedelta
+from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import judge, numbered, write_contract, write_rows
 
@@ -148,6 +151,7 @@ def test_a_decision_is_searched_among_its_automated_actions(tmp_path, monkeypatc
         lambda secret: {"meta": {"ticketBody": secret}},
         lambda secret: {"said": f"where is my {secret}"},
         lambda secret: {"said": f"{secret}?"},
+        lambda secret: {"said": "where is my secret" if secret == "secret" else "thanks"},
         lambda secret: {"from": f"{secret}@example.invalid"},
         lambda secret: {"blob": [secret]},
     ],
@@ -223,3 +227,26 @@ def test_a_reader_hook_is_not_called_again_and_the_fields_of_slices_are_searched
     )
     assert [spot.where for spot in result.diagnosis.weak_spots] == [PAIR]
     assert len(calls) == 1
+
+
+@pytest.mark.parametrize("library", ["list", "pandas", "polars", "pyarrow"])
+def test_columns_of_any_type_may_stand_beside_the_traits(library):
+    odd = {
+        "vector": [1.0, 2.0],
+        "image": b"\xff",
+        "waited": timedelta(seconds=3),
+        "day": date(2027, 1, 4),
+        "price": Decimal("1.5"),
+        "remark": "[draft] {",
+        "remark.kind": "a",
+    }
+    rows = numbered([row | odd for row in tickets()])
+    if library == "list":
+        run = [row | {"vector": np.ones(2), "tags": {"a"}, 7: object()} for row in rows]
+    else:
+        module = pytest.importorskip(library)
+        run = module.Table.from_pylist(rows) if library == "pyarrow" else module.DataFrame(rows)
+    if library == "pyarrow":
+        run = run.append_column("age", [[module.MonthDayNano([1, 0, 0])] * len(rows)])
+    result = evaluate({"question": {"type": "choice"}, "gates": RED}, run=run)
+    assert [spot.where for spot in result.diagnosis.weak_spots] == [PAIR]

@@ -6,6 +6,7 @@ Their values are shown in reports, so a field that may be the state, or part of 
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import date
 
 import numpy as np
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from jev_calibration.text import as_text, fold, is_absent
 
 _MOST_VALUES = 50
 _MOST_FIELDS = 24
+_LONGEST_BYTES = 48
 # Whether a glimpse shows a rarer field would depend on the order of the rows.
 _LEAST_SHARE = 0.02
 _DESCRIPTIVE = ("model", "time", "meta", "contract_version", "dataset_version")
@@ -48,10 +50,12 @@ _SHARE = re.compile(r"0?[.,]\d+")
 
 def read_traits(contract: Contract, sources: Sequence[RowSource], run: Run) -> dict[str, Category]:
     """The likely traits of a run's cases. `sources` are those that the contract opened."""
-    private, traits = set(_state_paths(contract)), dict[str, Category]()
+    reserved, traits = set(_state_paths(contract)), dict[str, Category]()
+    if sampling := contract.sampling:
+        reserved |= {path for path in (sampling.rate, sampling.weight) if path}
     for source, layout in zip(sources, _layouts(contract), strict=True):
         mapped = layout.preset | layout.mapped
-        taken = private | {path for field, path in mapped.items() if field not in _DESCRIPTIVE}
+        taken = reserved | {path for field, path in mapped.items() if field not in _DESCRIPTIVE}
         if any(file.suffix in source.readers for file in source.files):
             # A reader hook is called only once, so only what the slices had it read is known.
             sliced = (by.field for by in contract.slices if Field(by.field) in run.fields)
@@ -115,7 +119,7 @@ def _likely_traits(source: RowSource, layout: Layout, taken: set[str], rows: int
     for name in sorted((name for name in seen.names() if _may_be(name, taken)), key=_precedence):
         with suppress(RowError):
             values = seen.first(spellings(name)) or []
-            if not {dict, list} & set(map(type, values)):
+            if all(isinstance(value, str | int | float | date | None) for value in values):
                 texts = set(filter(None, map(as_text, set(values))))
                 # The judged cases may have fewer values than the whole source.
                 if 0 < len(texts) <= 2 * _MOST_VALUES and _are_names(list(texts)):
@@ -125,14 +129,20 @@ def _likely_traits(source: RowSource, layout: Layout, taken: set[str], rows: int
 
 def _are_names(values: Sequence[str]) -> bool:
     """Whether these name kinds of things, and are not free text, objects or scores."""
-    if any(len(value) > 48 or len(value.split()) > 5 or value[0] in "{[" for value in values):
+    if any(map(_is_free_text, values)):
         return False
-    phrases = sum(
-        len(value.split()) > 2 or fold(value).endswith(("?", "!", "。")) or "@" in value
-        for value in values
-    )
+    phrases = sum(len(value.split()) > 2 for value in values)
     shares = [value for value in values if value not in ("0", "1")]
     return 2 * phrases < len(values) and not (shares and all(map(_SHARE.fullmatch, shares)))
+
+
+def _is_free_text(value: str) -> bool:
+    """A long name, such as a country's, ends in a word that starts with a capital."""
+    words = value.split()
+    if len(words) > 5 or (len(words) > 3 and not words[-1].istitle()):
+        return True
+    marked = value[0] in "{[" or "@" in value or fold(value).endswith(("?", "!", "。"))
+    return marked or len(value.encode()) > _LONGEST_BYTES
 
 
 def _is_whole(run: Run, layout: Layout) -> bool:

@@ -8,8 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from jev_calibration.paths import File
-from jev_calibration.sources.batch import Batch, Keys, Rows, parse_json, spellings
+from jev_calibration.sources.batch import Batch, Keys, Rows, parse_json
 from jev_calibration.sources.files import byte_blocks, reading
+from jev_calibration.sources.objects import ObjectRows
 from jev_calibration.sources.source import RowSource
 from jev_calibration.sources.table import Table
 
@@ -26,11 +27,11 @@ def glimpse(source: RowSource, hints: Sequence[Keys], rows: int) -> Rows:
             seen += _lines(file, _ROWS // len(source.files) + 1)
             continue
         for _, batch in replace(source, files=[file], where={}).batches(hints, whole=True):
-            seen += _dicts(batch.only(_spread(len(batch), _ROWS * len(batch) // rows + 1)))
+            seen += _dicts(batch, _spread(len(batch), _ROWS * len(batch) // rows + 1))
             if isinstance(batch, Table) and batch.position >= _TABLE_ROWS:
                 # Its header has named the columns.
                 break
-    return Rows(seen, np.arange(len(seen)))
+    return ObjectRows(seen, np.arange(len(seen)))
 
 
 def _spread(length: int, count: int) -> list[int]:
@@ -52,8 +53,14 @@ def _lines(file: File, count: int) -> Iterator[dict[str, Any]]:
                         yield row
 
 
-def _dicts(batch: Batch) -> list[dict[str, Any]]:
-    if isinstance(batch, Rows):
-        return batch.rows
-    columns = {name: cells for name in batch.names() if (cells := batch.first(spellings(name)))}
+def _dicts(batch: Batch, rows: Sequence[int]) -> list[dict[str, Any]]:
+    """Arrow cannot convert some of its types, such as intervals, and those are passed over."""
+    columns = {}
+    with suppress(NotImplementedError):
+        batch = batch.only(rows)
+        if isinstance(batch, Rows):
+            return batch.rows
+        for name in batch.names():
+            with suppress(NotImplementedError):
+                columns[name] = batch.column((name,)) or [None] * len(batch)
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
