@@ -25,7 +25,11 @@ def thirty(project):
     for number in range(29):
         write_contract("calibration", calibrated(), stem=f"c{number:02}")
     write_contract("calibration", inverted(), stem="known", gates=ACCEPTED)
+    gates = {"ece": {"max": 0.05}, "ordering": {"max": 0.05}, "automation_gap": {"max": 0.1}}
+    keys = {"gates": gates, "automation": {"threshold": 0.9}}
+    mend(project, **keys)
     commit()
+    write_contract("calibration", inverted(), **keys)
     (project.path / "calibration/c00.jev.yaml").unlink()
     write_contract("calibration", stem="c20", gates={"ece": {"max": 0.5}})
     return project
@@ -42,13 +46,21 @@ def test_thirty_contracts_with_one_failure(thirty, agreed):
             "known: *1 accepted as failing*",
             "demo: FAILED*",
             "Removed*c00.jev.yaml",
-            "Jev calibration: FAILED, 1 of 30 contracts failed",
+            "Jev calibration: FAILED, 1 of 30 contracts failed. Add -v*",
         ]
     )
     for name in INDEX:
         page = (thirty.path / "out" / name).read_text().partition("Jev calibration")[2]
-        order = ["ECE is 0.166", "c00.jev.yaml", "was loosened", "2999-01-01", "All contracts"]
+        order = [
+            "ECE is 0.166",
+            "Likeliest cause",
+            "c00.jev.yaml",
+            "ece was loosened",
+            "2999-01-01",
+            "All contracts",
+        ]
         assert sorted(order, key=page.index) == order
+    assert "About 4,600" in (thirty.path / "junit.xml").read_text()
     assert '<a href="demo.html">' in (thirty.path / "out/index.html").read_text()
 
 

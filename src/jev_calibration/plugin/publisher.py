@@ -15,7 +15,7 @@ from jev_calibration.plugin.presentation import terminal_width
 from jev_calibration.plugin.project import Project
 from jev_calibration.reports import github
 from jev_calibration.reports.folder import ReportFolder
-from jev_calibration.reports.overview import Overview
+from jev_calibration.reports.overview import FEW_CONTRACTS, Overview
 from jev_calibration.text import log_safe
 
 _GATE_TEST = "jev-calibration"
@@ -28,6 +28,7 @@ class Publisher:
         path = report_folder(config, config.option)
         self._folder = ReportFolder(path) if path else None
         self._ledger = Ledger()
+        self._explained: set[str] = set()
         self._overview: Overview | None = None
 
     def start(self, contracts: Sequence[Path]) -> None:
@@ -53,7 +54,14 @@ class Publisher:
         if parcel := vars(report).pop(PARCEL, None):
             self._ledger.enter(parcel, report.outcome)
             if "failure" in parcel and report.failed:
-                report.longrepr = CheckFailure(*parcel["failure"])  # type: ignore[assignment]
+                report.longrepr = self._failure(parcel["file"], *parcel["failure"])
+
+    def _failure(self, contract: str, lines: list[list[str]], *fields: Any) -> Any:
+        """Among many contracts, the terminal explains only the first failure of each."""
+        brief = len(self._ledger.files) > FEW_CONTRACTS and self.config.get_verbosity() <= 0
+        shown = lines[:1] if brief and contract in self._explained else lines
+        self._explained.add(contract)
+        return CheckFailure(shown, *fields)
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:

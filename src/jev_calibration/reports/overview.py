@@ -44,19 +44,23 @@ class Overview:
             return f"FAILED, {len(self.failed):,} of {counted(total, 'contract')} failed{rest}"
         if self.problems:
             return "FAILED, the gate could not finish"
-        return f"{counted(len(self.reports) - partly, 'contract')} passed{rest}"
+        if whole := len(self.reports) - partly:
+            return f"{counted(whole, 'contract')} passed{rest}"
+        return f"no selected check failed{rest}"
 
     @property
     def warnings(self) -> dict[str, list[tuple[str, str]]]:
         """What a pass does not show. Under each title, a contract and a sentence on it."""
+        from jev_calibration.reports.view import LOOSENED, RELABELLED
+
         warnings = {
             REMOVED: [(file, "") for file in self.removed],
-            "Loosened since the baseline": [
+            LOOSENED: [
                 (report.contract.name, change)
                 for report in self.reports
                 for change in loosened(report)
             ],
-            "Gold labels were changed since the baseline": [
+            RELABELLED: [
                 (report.contract.name, counted(count, "case"))
                 for report in self.reports
                 if (count := _relabelled(report))

@@ -51,6 +51,8 @@ def _blocks(overview: Overview, budget: Budget) -> Iterator[str]:
             yield "\n".join(f"- {prose(reason)}" for reason in reasons)
         else:
             yield fenced(reasons, "text")
+        for cause in report.diagnosis.causes[:1]:
+            yield f"Likeliest cause: {prose(budget.sentence(cause.finding), phrases=False)}"
     yield _more(len(overview.failed) - budget.sections, " failed")
     for title, entries in overview.warnings.items():
         items = [

@@ -19,14 +19,15 @@ def overview_lines(
     def note(text: str, markup: str = "yellow") -> list[Line]:
         return [(line, markup) for line in wrapped(text, width, "", "  ")]
 
+    brief = overview.is_long and verbosity <= 0
     lines: list[Line] = []
     for report in sorted(overview.reports, key=lambda report: (not report.passed, _file(report))):
         missed = () if report.error else not_run(report)
         partly = _partly_checked(report, missed) if missed else ""
-        if report.passed and overview.is_long and verbosity <= 0:
+        if report.passed and brief:
             lines.append(_one_line(report, partly))
             continue
-        summary = summary_lines(report, verbosity, width)
+        summary = summary_lines(report, -1 if brief else verbosity, width)
         if partly:
             lines += note(partly)
         lines += summary[1:] if partly and report.passed else summary
@@ -36,7 +37,8 @@ def overview_lines(
     for problem in overview.problems:
         lines += note(problem, "red")
     if overview.is_long or overview.problems:
-        lines += note(f"Jev calibration: {overview.verdict}", "green" if overview.passed else "red")
+        verdict = f"Jev calibration: {overview.verdict}." + " Add -v to see each in full." * brief
+        lines += note(verdict, "green" if overview.passed else "red")
     return lines
 
 
