@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 from plugin_support import ACCEPTED, FLAG, REPORT, files_in, mend, said, written
 from report_support import MARKUP, unjudged
-from support import calibrated, commit, inverted, write_contract
+from support import calibrated, commit, inverted, numbered, write_contract, write_rows
 
 from jev_calibration.reports.overview import Overview
 from jev_calibration.reports.overview_pages import overview_html, overview_markdown
@@ -73,6 +73,16 @@ def test_a_few_contracts_are_shown_in_full(pytester, contracts, arguments, table
     output = pytester.runpytest(FLAG, *arguments).stdout.str()
     assert output.count("all 8 checks passed") == contracts
     assert output.count("equal_width") == tables
+
+
+def test_the_overview_names_both_models(project):
+    for model, stem in (("jev-1.0.0", "before"), ("jev-2.0.0", "demo")):
+        rows = [row | {"model": model} for row in calibrated()]
+        write_rows(f"calibration/{stem}.jsonl", numbered(rows))
+    write_contract("calibration", baseline="before.jsonl")
+    project.runpytest(REPORT)
+    for name in INDEX:
+        assert re.search("jev-2.0.0.*jev-1.0.0", (project.path / "out" / name).read_text())
 
 
 def test_the_folder_loses_stale_reports_and_nothing_else(project):

@@ -52,6 +52,7 @@ class Overview:
     def warnings(self) -> dict[str, list[tuple[str, str]]]:
         """What a pass does not show. Under each title, a contract and a sentence on it."""
         from jev_calibration.reports.view import LOOSENED, RELABELLED
+        from jev_calibration.reports.wording import premises
 
         warnings = {
             REMOVED: [(file, "") for file in self.removed],
@@ -64,6 +65,11 @@ class Overview:
                 (report.contract.name, counted(count, "case"))
                 for report in self.reports
                 if (count := _relabelled(report))
+            ],
+            "The baseline came from another model": [
+                (report.contract.name, models)
+                for report in self.reports
+                if report.error is None and (models := premises(report).get("model"))
             ],
             "Accepted failures": [
                 (report.contract.name, finding(check))
