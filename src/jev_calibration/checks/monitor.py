@@ -106,15 +106,17 @@ def _terms(gate: Gate, metric: Metric, timeline: Timeline) -> list[Terms]:
     terms = [metric.terms(sample, **gate.options) for sample in windows]
     sampling, whole = timeline.sample.contract.sampling, _joined(terms)
     weight = whole.design[whole.rows].weight
-    if not metric.labelled or not sampling or sampling.weight or weight is None or not len(weight):
+    if not metric.labelled or not sampling or weight is None or not len(weight):
         return terms
     heaviest = float(weight.max())
 
     def is_ready(sample: Sample) -> bool:
-        rows, labelled = sample.answered, sample.labelled
+        run, rows, labelled = sample.run, sample.answered, sample.labelled
         if metric.needs == "automation":
-            rows, labelled = rows[sample.run.automated[rows]], sample.region
-        return stands_for(sample.run.design[labelled].weight, len(labelled), len(rows), heaviest)
+            rows, labelled = rows[run.automated[rows]], sample.region
+        traffic = run.traffic[rows].weight
+        total = len(rows) if traffic is None else float(traffic.sum())
+        return stands_for(run.design[labelled].weight, len(labelled), total, heaviest)
 
     return [
         own if heaviest == weight.min() or is_ready(sample) else _emptied(own)

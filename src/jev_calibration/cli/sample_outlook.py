@@ -9,14 +9,19 @@ from jev_calibration.arrays import Flags, Floats, Ints
 from jev_calibration.contract.model import Gate
 from jev_calibration.figures import figure, limit_figure
 from jev_calibration.metrics.sample import Sample, make_bins
+from jev_calibration.runs.windows import days_of, windows_of
 from jev_calibration.stats.beta import z_score
 from jev_calibration.stats.bounds import ALPHA, MARGIN, bisect, rate
 from jev_calibration.stats.ece import noise_floor
-from jev_calibration.stats.tally import Design, Tally
+from jev_calibration.stats.sequential import Watch, first_alarm
+from jev_calibration.stats.tally import INDEPENDENT, Design, Tally
 from jev_calibration.text import counted
 
 _POWER = z_score(0.2)
 """Each forecast comes true about four times in five."""
+
+_WINDOWS = 4
+_SHARES = {"automation_error": "error", "accuracy": "accuracy"}
 
 
 def outlook(sample: Sample, rows: Ints, weights: Floats, differs: Flags | None) -> Iterator[str]:
@@ -28,11 +33,15 @@ def outlook(sample: Sample, rows: Ints, weights: Floats, differs: Flags | None) 
     for gate in sample.contract.gates:
         if gate.slice or gate.kind == "regression":
             continue
-        if gate.metric == "automation_error":
-            inside = run.automated[rows]
-            yield _on_a_share(gate, "error", design[inside].effective(int(inside.sum())))
-        elif gate.metric == "accuracy":
-            yield _on_a_share(gate, "accuracy", design.effective(len(rows)))
+        if gate.metric in _SHARES:
+            kept = run.automated[rows] | (gate.metric == "accuracy")
+            cases = design[kept].effective(int(kept.sum()))
+            if cases < 1:
+                yield f"{gate.name}: no label will count toward it."
+            elif gate.kind == "monitor":
+                yield _on_an_alarm(gate, cases, sample, rows)
+            else:
+                yield _on_a_share(gate, cases)
         elif gate.metric == "ece" and len(rows):
             tally = Tally.of(run.score[rows].clip(min=0), np.ones(len(rows), bool), False, design)
             floor = noise_floor(tally, make_bins(tally, sample.contract.bins))
@@ -41,9 +50,10 @@ def outlook(sample: Sample, rows: Ints, weights: Floats, differs: Flags | None) 
                 f"ece: noise alone may read as up to {figure(floor, 'number')}, which {verdict} "
                 f"the limit of {limit_figure(gate.limit, 'number')}."
             )
-    if sample.contract.needs_labels:
-        worth = counted(round(design.effective(len(rows))), "evenly picked case")
-        yield f"Together, the {counted(len(rows), 'label')} are worth {worth}."
+    if sample.contract.needs_labels and (worth := round(design.effective(len(rows)))) < len(rows):
+        yield (
+            f"For figures of the whole run, the {len(rows):,} labels are worth {worth:,} even ones."
+        )
 
 
 def _on_a_fall(share: float, labels: float) -> str:
@@ -56,28 +66,50 @@ def _on_a_fall(share: float, labels: float) -> str:
     )
 
 
-def _on_a_share(gate: Gate, noun: str, cases: float) -> str:
-    if cases < 1:
-        return f"{gate.name}: no label will count toward it."
-    limit = gate.limit if gate.bound == "max" else 1 - gate.limit
+def _on_a_share(gate: Gate, cases: float) -> str:
+    limit, stated = _as_error(gate, gate.limit), limit_figure(gate.limit, "percent")
 
     def bound(true: float, side: int) -> float:
-        """The bound on this side, after a sample that is unlucky one time in five."""
-        seen = min(max(true + side * _POWER * sqrt(true * (1 - true) / cases), 0), 1)
-        summary = rate(seen * cases, cases)
+        summary = rate(_unlucky(true, cases, side) * cases, cases)
         return summary.upper(ALPHA) if side > 0 else summary.lower(ALPHA)
 
-    def shown(error: float) -> str:
-        return figure(error if gate.bound == "max" else 1 - error, "percent")
-
-    better, worse = ("less", "more") if gate.bound == "max" else ("more", "less")
-    broken = shown(bisect(lambda true: bound(true, -1) - limit, limit, 1))
-    breach = f"a breach is likely to show if the true {noun} is {broken} or {worse}"
-    stated = limit_figure(gate.limit, "percent")
+    broken = _from(gate, bisect(lambda true: bound(true, -1) - limit, limit, 1), worse=True)
+    breach = f"a breach is likely to be beyond noise if the true {_SHARES[gate.metric]} is {broken}"
     if bound(0, 1) > limit:
         return f"{gate.name}: the labels are too few to certify {stated}, but {breach}."
-    kept = shown(bisect(lambda true: bound(true, 1) - limit, 0, limit))
+    kept = _from(gate, bisect(lambda true: bound(true, 1) - limit, 0, limit), worse=False)
+    return f"{gate.name}: {breach}, and {stated} is likely to be certified if it is {kept}."
+
+
+def _on_an_alarm(gate: Gate, cases: float, sample: Sample, rows: Ints) -> str:
+    monitor, days = sample.contract.monitor, days_of(sample.run, sample.contract.monitor)
+    assert monitor
+    assert days
+    limit = _as_error(gate, gate.limit)
+    labels = max(round(cases / max(len(windows_of(days, monitor)[rows].present()), 1)), 1)
+    total = labels * _WINDOWS
+
+    def is_caught(true: float) -> float:
+        wrong = np.arange(total) < round(_unlucky(true, total, -1) * total)
+        return float(bool(first_alarm([Watch(Tally.of_events(wrong, INDEPENDENT), limit)])))
+
+    broken = _from(gate, bisect(is_caught, limit, 1, 12), worse=True)
     return (
-        f"{gate.name}: {breach}, and {stated} is likely to be certified if it is {kept} or "
-        f"{better}."
+        f"{gate.name}: with {counted(labels, 'label')} a {monitor.window}, an "
+        f"{_SHARES[gate.metric]} "
+        f"of {broken} is likely to raise the alarm within {_WINDOWS} {monitor.window}s."
     )
+
+
+def _unlucky(true: float, cases: float, side: int) -> float:
+    """The rate that a sample passes on this side one time in five."""
+    return min(max(true + side * _POWER * sqrt(true * (1 - true) / cases), 0), 1)
+
+
+def _as_error(gate: Gate, share: float) -> float:
+    return share if gate.bound == "max" else 1 - share
+
+
+def _from(gate: Gate, error: float, *, worse: bool) -> str:
+    direction = "more" if worse == (gate.bound == "max") else "less"
+    return f"{figure(_as_error(gate, error), 'percent')} or {direction}"

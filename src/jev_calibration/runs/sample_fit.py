@@ -41,10 +41,11 @@ def check_sample(contract: Contract, run: Run) -> tuple[list[str], list[str]]:
     answered, labelled = of_kind(run.kind, *ANSWERED), of_kind(run.kind, *LABELLED)
     if sampling is None:
         return list(_uneven(run, answered, labelled)), []
+    due = _due(contract, run, answered)
     if sampling.weight:
-        return list(_weighed_without_label(contract, run, answered, labelled)), []
+        return list(_weighed_without_label(contract, run, due, labelled)), []
     faults = list(_left_blank(run, sampling.rate, answered, labelled)) if sampling.rate else []
-    unlabelled, due = [], _due(contract, run, answered)
+    unlabelled = []
     for name, region, needed in _regions(contract, run):
         if misfit := _misfit(contract, run, name, answered & region, labelled):
             unlabelled.append(misfit.name)
@@ -55,7 +56,7 @@ def check_sample(contract: Contract, run: Run) -> tuple[list[str], list[str]]:
     return faults[:_MOST_FAULTS], unlabelled
 
 
-def stands_for(weights: Floats | None, labels: int, rows: int, heaviest: float = 1.0) -> bool:
+def stands_for(weights: Floats | None, labels: int, rows: float, heaviest: float = 1.0) -> bool:
     """Whether these labels are a fair sample of `rows`, to within noise or the allowed share."""
     weights = np.ones(labels) if weights is None else weights
     near = abs(float(weights.sum()) - rows) <= MATERIAL * rows

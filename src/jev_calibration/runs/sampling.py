@@ -25,14 +25,14 @@ def with_sampling(contract: Contract, run: Run) -> Run:
     ):
         return run
     if sampling:
-        group, labelled = run.design.group, of_kind(run.kind, *LABELLED)
+        labelled = of_kind(run.kind, *LABELLED)
         if sampling.weight:
-            design = Design.of(group, _stated(run, sampling.weight, labelled))
+            design = Design.of(run.design.group, _stated(run, sampling.weight, labelled))
             run = replace(run, design=design, traffic=design)
         elif sampling.rate:
-            run = replace(run, design=Design.of(group, _from_rates(run, sampling.rate, labelled)))
+            run = replace(run, design=_from_rates(run, sampling.rate, labelled))
         else:
-            run = replace(run, design=Design.of(group, _counted(contract, run, labelled)))
+            run = replace(run, design=_counted(contract, run, labelled))
     faults, parts = check_sample(contract, run)
     provenance = replace(run.provenance, sampling_faults=faults, unlabelled_parts=parts)
     return replace(run, provenance=provenance)
@@ -47,20 +47,25 @@ def _stated(run: Run, name: str, labelled: Flags) -> Floats:
     return np.where(np.isnan(weight), ~of_kind(run.kind, Kind.unlabelled), weight)
 
 
-def _from_rates(run: Run, name: str, labelled: Flags) -> Floats:
+def _from_rates(run: Run, name: str, labelled: Flags) -> Design:
     """An unlabelled row is taken to be as heavy as any on its side of the automation threshold."""
-    rate, weight = run.numbers[name], np.ones(len(run))
-    for row in np.flatnonzero(labelled & ((rate < _LEAST_RATE) | (rate > 1)))[:1]:
-        problem = f"its {name} is {rate[row]:g}; a labelled row's chance of being picked is above 0"
-        raise _error(run, row, f"{problem} and at most 1. Write 2% as 0.02, or use `weight`.")
-    weight[labelled] = 1 / np.nan_to_num(rate[labelled], nan=1)
-    unlabelled = of_kind(run.kind, Kind.unlabelled)
-    for side in (run.automated, ~run.automated):
-        weight[unlabelled & side] = weight[labelled & side].max(initial=1)
-    return weight
+    rows = np.flatnonzero(labelled)
+    rate = np.nan_to_num(run.numbers[name][rows], nan=1)
+    for place in np.flatnonzero((rate < _LEAST_RATE) | (rate > 1))[:1]:
+        problem = (
+            f"its {name} is {rate[place]:g}; a labelled row's chance of being picked is above 0"
+        )
+        raise _error(
+            run, rows[place], f"{problem} and at most 1. Write 2% as 0.02, or use `weight`."
+        )
+    inside = run.automated[rows]
+    least = [rate[side].min(initial=1) for side in (~inside, inside)]
+    index = np.add(run.automated, 1, dtype=np.int32) * of_kind(run.kind, Kind.unlabelled)
+    index[rows] = 1 + len(least) + np.arange(len(rows))
+    return _design(run, 1 / np.concatenate([least, rate]), index)
 
 
-def _counted(contract: Contract, run: Run, labelled: Flags) -> Floats:
+def _counted(contract: Contract, run: Run, labelled: Flags) -> Design:
     """Each row stands for the rows of its stratum over the labels there, or for itself if none."""
     assert contract.sampling
     answered = of_kind(run.kind, *ANSWERED)
@@ -76,9 +81,18 @@ def _counted(contract: Contract, run: Run, labelled: Flags) -> Floats:
         stratum = rate_strata(stratum, window, marked)
     rows = np.bincount(stratum)
     labels = np.bincount(stratum[marked], minlength=len(rows))
-    weight = np.ones(len(run))
-    weight[answered] = np.where(labels > 0, rows / labels.clip(min=1), 1)[stratum]
-    return weight
+    index = np.zeros(len(run), np.int32)
+    index[answered] = stratum + 1
+    return _design(run, np.where(labels > 0, rows / labels.clip(min=1), 1), index)
+
+
+def _design(run: Run, weights: Floats, index: Ints) -> Design:
+    """`index` gives each row's place in `weights` from 1, or 0 for a row that weighs 1.
+
+    A column of weights for millions of rows would cost more memory than all the rest.
+    """
+    weights, group = np.append(1.0, weights), run.design.group
+    return Design.of(weight=weights)[index] if group is None else Design.of(group, weights[index])
 
 
 def _error(run: Run, row: int, problem: str) -> RunError:

@@ -2,6 +2,8 @@
 
 from bisect import bisect_left
 
+import numpy as np
+
 from jev_calibration.arrays import MISSING
 from jev_calibration.contract.sections import Monitor
 from jev_calibration.runs.extract import Field
@@ -15,16 +17,20 @@ WAITING = 2
 def days_of(run: Run, monitor: Monitor | None) -> Category | None:
     """Each row's day, numbered in order. None if the run was not read for this monitor."""
     days = monitor and run.fields.get(Field(monitor.field, "day"))
-    return days.merged(str) if days else None
+    return _narrow(days.merged(str)) if days else None
 
 
 def windows_of(days: Category, monitor: Monitor) -> Category:
     """Each row's window, numbered in order."""
     name_of = window_text(monitor.window)
-    return Category(days.codes, [str(name_of(day)) for day in days.names]).merged(str)
+    return _narrow(Category(days.codes, [str(name_of(day)) for day in days.names]).merged(str))
 
 
 def watched(days: Category, monitor: Monitor) -> Category:
     """The days from the monitor's `since`. A row from before it has none."""
     first = bisect_left(days.names, str(monitor.since or ""))
     return Category((days.codes - first).clip(min=MISSING), days.names[first:])
+
+
+def _narrow(column: Category) -> Category:
+    return Category(column.codes.astype(np.min_scalar_type(-len(column.names) - 2)), column.names)
