@@ -136,6 +136,7 @@ def test_a_changed_dataset_is_drift_but_an_absent_one_is_not():
     [
         ("<<<<<<< HEAD", "damaged"),
         ('{"format": 1}', "damaged"),
+        ("{}", "damaged"),
         ('{"format": 2}', "another release"),
     ],
 )

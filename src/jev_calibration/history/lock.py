@@ -29,6 +29,10 @@ _PATHS = ("run.path", "run.labels.path", "dataset.path")
 GOLD = ("expected", "acceptable")
 
 
+class _AnyLock(msgspec.Struct):
+    format: int
+
+
 class Lock(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A key that is None says nothing, so a lock that lacks it still holds."""
 
@@ -114,7 +118,7 @@ def read_lock(file: File) -> Lock | None:
     with reading(file.name), file.path.open("rb") as stream:
         data = stream.read(2 * limits.CONTRACT_CHARACTERS).removeprefix(codecs.BOM_UTF8)
     try:
-        if msgspec.json.decode(data, type=dict).get("format") == FORMAT:
+        if msgspec.json.decode(data, type=_AnyLock).format == FORMAT:
             return msgspec.json.decode(data, type=Lock)
         problem = "this lock is from another release. Upgrade pytest-jev-calibration."
     except (ValueError, RecursionError):
