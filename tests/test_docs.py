@@ -17,7 +17,7 @@ from jev_calibration.metrics.registry import BUILT_IN
 from jev_calibration.reports.html import reliability_svg
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "example_project/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), ROOT / "example_project/README.md", *ROOT.glob("docs/*.md")])
 CANDIDATE = "candidate/support-intent.jev.yaml"
 
 
@@ -39,20 +39,22 @@ def run_commands(pytester, script):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_contracts_load_and_links_lead_somewhere(page, example):
-    for fragment in blocks(text_of(page), "yaml"):
-        assert load_contract(write_contract(".", **yaml.safe_load(fragment))).gates
+    for fragment in map(yaml.safe_load, blocks(text_of(page), "yaml")):
+        if "name" in fragment:
+            fragment = dict.fromkeys(("version", "question", "run", "gates", "bins")) | fragment
+        assert load_contract(write_contract(".", **fragment)).gates
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
         path = page.parent / target if target else page
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", text_of(path), re.MULTILINE)
-            assert anchor in [each.lower().replace(" ", "-") for each in headings]
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
 
 
 SHAPES = [
-    each
-    for each in re.split(r"^#+ ", text_of("docs/runs.md"), flags=re.MULTILINE)
-    if blocks(each, "yaml")
+    section
+    for section in re.split(r"^#+ ", text_of("docs/runs.md"), flags=re.MULTILINE)
+    if blocks(section, "(?:json|csv)")
 ]
 
 
@@ -98,21 +100,30 @@ def test_getting_started(pytester):
     assert Path("calibration-report/results.html").exists()
 
 
-def test_the_commands_for_the_example(example):
-    assert run_commands(example, *blocks(text_of("example_project/README.md"), "sh")) == [
-        0,
-        1,
-        0,
-        0,
-        0,
-    ]
-    assert run_commands(example, *blocks(text_of("docs/contract.md"), "sh")) == [0]
+@pytest.mark.parametrize(
+    ("page", "codes"),
+    [
+        ("example_project/README.md", [0, 1, 0, 0, 0]),
+        ("docs/commands.md", [0, 0, 0, 0]),
+        ("docs/failures.md", [0, 0]),
+    ],
+)
+def test_the_commands_for_the_example(example, page, codes):
+    assert run_commands(example, "".join(blocks(text_of(page), "sh"))) == codes
+
+
+def test_the_rule_in_the_guide_to_decisions_is_gated(example):
+    page = text_of("docs/decisions.md")
+    example.makepyfile(guide=blocks(page, "python")[0])
+    contract = blocks(page, "yaml")[0].replace("support_router.router", "guide")
+    Path("guide.jev.yaml").write_text(contract)
+    assert evaluate("guide.jev.yaml").metrics["coverage"] > 0.4
 
 
 def test_fixtures_hooks_and_the_api(example):
-    tests, conftest, script = blocks(text_of("docs/fixtures-and-hooks.md"), "python")
+    tests, conftest, *scripts = blocks(text_of("docs/pytest.md"), "python")
     example.makeconftest(conftest)
-    example.makepyfile(test_mine=tests, script=script)
+    example.makepyfile(test_mine=tests, script="".join(scripts))
     example.runpytest("test_mine.py").assert_outcomes(passed=4)
     assert example.runpython(example.path / "script.py").ret == 0
     Path("run.toml").write_text('[[case]]\nid = 1\nexpected = "a"\nchoice = "b"\nconfidence = 1\n')
@@ -130,9 +141,10 @@ def test_the_reference_names_every_gate():
     )
 
 
-def test_the_readme_shows_the_real_failure(example):
+@pytest.mark.parametrize("page", ["README.md", "docs/failures.md"])
+def test_the_failure_that_is_shown_is_the_real_one(example, page):
     output = example.runpytest("--jev-calibration", CANDIDATE).stdout.str()
-    [shown] = blocks(text_of("README.md"), "text")
+    [shown] = blocks(text_of(page), "text")
     for passage in shown.split("  ...\n"):
         assert passage in output
 

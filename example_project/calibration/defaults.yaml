@@ -1,4 +1,5 @@
 # What the three questions' contracts share.
+version: 1
 model: {import: "support_router.questions:MODEL"}
 state_version: 1
 dataset_version: 2026-12
