@@ -1,5 +1,7 @@
 """A cause is planted in simulated rows, and the report must name it first."""
 
+import shlex
+
 import pytest
 from report_support import (
     alarming_log,
@@ -14,7 +16,20 @@ from report_support import (
     traffic,
     words,
 )
-from support import block, calibrated, compare, failed, judge, noul_block
+from support import (
+    answered,
+    block,
+    calibrated,
+    commit,
+    compare,
+    failed,
+    judge,
+    noul_block,
+    write_contract,
+)
+
+from jev_calibration import evaluate
+from jev_calibration.cli.main import main
 
 pytestmark = pytest.mark.usefixtures("folder")
 
@@ -61,7 +76,25 @@ def threshold_too_low():
     return judge(rows, automation={"threshold": 0.6}, gates={"automation_error": {"max": 0.05}})
 
 
+def sharpened():
+    """The same answers as before, with the same old confusion, but with higher scores."""
+
+    def error(row, score):
+        return (2.8 * (1 - score), "returns") if row["answer"] == "billing" else 0.4 * (1 - score)
+
+    before = traffic(2000, error)
+    after = [row | {"actual": row["actual"] | {"confidence": 0.99}} for row in before]
+    return compare(before, after)
+
+
+def one_bad_range():
+    rows = block(0.65, 1000, 650) + block(0.75, 100, 40) + block(0.95, 1000, 950)
+    return judge(rows, gates={"bin_gap": {"max": 0.1}})
+
+
 PLANTED = [
+    (sharpened, "overconfidence", "overconfident throughout"),
+    (one_bad_range, "score_range", "at scores 0.70–0.80"),
     (confused, "confusion", "billing → returns"),
     (misrouted, "confusion", "took the action 'billing' where 'returns' was right"),
     (weak_in_german, "weak_spot", "language is 'de'"),
@@ -125,3 +158,14 @@ def test_failures_are_sorted_into_certain_and_not():
     gates = {"ece": {"max": 0.05}, "accuracy": {"min": 0.71}, "automation_error": {"max": 0.1}}
     text = terminal_of(judge(block(0.9, 200, 140), gates=gates, automation={"threshold": 0.95}))
     assert "certain      ece\n  may be noise accuracy\n  not judged   automation_error\n" in text
+
+
+def test_the_next_command_sees_the_same_regression(capsys):
+    keys = {"gates": {"ece": {"max": 0.5}}}
+    write_contract(".", answered(0.9, 200, 200), **keys)
+    commit()
+    result = evaluate(write_contract(".", answered(0.9, 200, 170), **keys), baseline="main")
+    command = report_of(result).diagnosis.causes[0].command
+    assert command == "jev-calibration cases demo.jev.yaml --baseline main"
+    assert main(shlex.split(command)[1:]) == 0
+    assert "c199" in capsys.readouterr().out

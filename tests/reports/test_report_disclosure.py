@@ -100,12 +100,23 @@ def test_the_trend_marks_the_limit_the_start_of_the_trouble_and_the_new_model():
     assert html_of(report).count('class="diagram trend"') == 1
 
 
+def test_a_window_that_waits_for_labels_is_a_gap_in_the_trend():
+    days = {"2026-01-05": "a", "2026-01-12": "a", "2026-01-19": None, "2026-01-26": "a"}
+    rows = [
+        row for day, gold in days.items() for row in block(0.9, 40, 40, time=day, expected=gold)
+    ]
+    report = report_of(judge(rows, monitor={"gates": {"accuracy": {"min": 0.5}}}))
+    [check] = [check for check in report.checks if check.kind == "monitor"]
+    assert [len(curve.split()) for curve in trends.trend(report, check).curves] == [2, 1]
+
+
 def test_drift_is_not_called_calibration():
     write_contract(".", traffic(1000, lambda *_: 0), stem="normal")
     rows = block(0.99, 300, 0, expected=None, time="2026-01-05")
     monitor = {"reference": "normal.jev.yaml", "gates": {"drift": {"max": 0.05}}}
     result = judge(rows, gates=None, monitor=monitor)
     assert_all_say(result, "The traffic changed in 2026-W02", "It is not a calibration check")
+    assert_all_say(result, "300 not picked for labels; excluded: none")
     assert not any("ECE" in text for text in every_text(result))
 
 

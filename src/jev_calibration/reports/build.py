@@ -48,6 +48,7 @@ def build_report(judged: Judgement, most: int | None = None) -> model.Report:
             ),
         ],
         sampling=_sampling(judged.sample),
+        needs_labels=contract.needs_labels,
         split=run.provenance.split,
         binning=replace(contract.bins, count=bin_count(contract.bins, judged.sample.tally)),
         automation=to_builtins(contract.automation),

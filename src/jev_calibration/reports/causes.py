@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from jev_calibration.checks.judgement import Judgement
 from jev_calibration.errors import listing, quoted
+from jev_calibration.figures import figure, score_range
 from jev_calibration.reports import wording
 from jev_calibration.reports.listing import blamed_comparison
 from jev_calibration.reports.model import Cause, CheckEntry, Report
@@ -38,6 +39,12 @@ class _Inquiry:
         self.measured = [check for check in gates if check.value is not None]
         self.unjudged = [check for check in gates if check.value is None]
         self.of_answers = [c for c in self.measured if c.metric not in _NOT_OF_ANSWERS]
+        from_file = judged.contract.has_baseline and report.pinned is None
+        regressed = any(check.kind == "regression" for check in gates)
+        self._ref = (
+            report.baseline.source if report.baseline and regressed and not from_file else ""
+        )
+        """What a command needs in order to see the same regression."""
 
     def causes(self) -> list[Cause]:
         found = [*self._of_the_run(), *self._of_the_log()]
@@ -67,6 +74,8 @@ class _Inquiry:
         contract = self.judged.contract
         if name == "threshold" and (limit := contract.limit_of("automation_error")):
             arguments += ("--max-error", f"{limit:g}")
+        if name == "cases" and self._ref:
+            arguments += ("--baseline", self._ref)
         return shlex.join(["jev-calibration", name, contract.file, *arguments])
 
     def _label_more(self, budget: int = 200) -> str:
@@ -102,7 +111,7 @@ class _Inquiry:
         elif lost_rows and population.unlabelled > population.edited:
             yield Cause(
                 "labels",
-                f"{counted(population.unlabelled, 'row')} of the run lack a label.",
+                f"There is no label for {counted(population.unlabelled, 'row')} of the run.",
                 "Label them. If the labels are a sample, say how it was picked under `sampling`.",
                 self._label_more(),
             )
@@ -229,6 +238,13 @@ class _Inquiry:
                 yield Cause("other", finding, "See what the worst cases have in common.", cases)
             elif explained or self.report.outcome == "action":
                 continue
+            elif check.metric in ("ece", "bin_gap", "automation_gap") and check.bins:
+                worst = max(check.bins, key=lambda bin: bin.gap**2 * bin.count)
+                finding = (
+                    f"The misfit is worst at scores {score_range(worst)}, where the mean score is "
+                    f"{figure(worst.mean_score)} and {figure(worst.observed, 'percent')} came true."
+                )
+                yield Cause("score_range", finding, "See what those cases have in common.", cases)
             elif check.metric in ("auroc", "brier_skill", "ordering"):
                 remedy = "Split the question into narrower ones, or give it more of the state."
                 yield Cause("ranking", finding, remedy, cases)
@@ -243,6 +259,10 @@ class _Inquiry:
             return "Label more cases, or choose a threshold that more reach.", self._command(
                 "threshold"
             )
+        if "sample --baseline" in reason:
+            against = shlex.join(["--baseline", self._ref] if self._ref else ["--baseline"])
+            command = self._label_more()
+            return "Label the cases where the runs disagree.", command and f"{command} {against}"
         if check.kind == "regression":
             return "Mend the baseline, so that the two runs can be compared.", ""
         return "Give it what it lacks. A check with no figure never passes.", self._label_more()

@@ -112,6 +112,7 @@ CauseKind = Literal[
     "overconfidence",
     "underconfidence",
     "base_rate",
+    "score_range",
     "ranking",
     "threshold",
     "noise",
@@ -199,6 +200,7 @@ class Report(Struct, frozen=True, kw_only=True):
     """Where each field that was read was found."""
     assumptions: Sequence[str] = ()
     sampling: SamplingEntry | None = None
+    needs_labels: bool = True
     models: Sequence[str] = ()
     split: str | None = None
     binning: Binning = Binning()

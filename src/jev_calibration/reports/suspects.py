@@ -6,7 +6,7 @@ from math import sqrt
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import ONE, Flags, Floats, Ints, billionths
+from jev_calibration.arrays import ONE, Flags, Floats, billionths
 from jev_calibration.checks.judgement import Judgement
 from jev_calibration.errors import listing, quoted
 from jev_calibration.figures import figure
@@ -83,7 +83,10 @@ class Suspects:
         """A weak spot that is only an answer says less than the confusion behind it."""
         confusions = list(self._confusion(failed)) if by_answer else []
         spots = self._report.diagnosis.weak_spots
-        if not spots:
+        broken = self._broken(failed)
+        # If no answer broke then the scores regressed, and a weak answer is nothing new.
+        unchanged = broken is not None and not broken.any()
+        if not spots or (unchanged and spots[0].where.keys() == {"answer"}):
             return confusions
         spot = spots[0]
         finding = (
@@ -104,7 +107,8 @@ class Suspects:
 
     def _confusion(self, failed: Sequence[CheckEntry]) -> Iterator[_Suspect]:
         sample, run = self._sample, self._sample.run
-        for pool, wrong, kind in self._pools(failed):
+        broken = self._broken(failed)
+        for pool, wrong, kind in self._pools(broken):
             rows, labels = sample.valid[wrong], run.answer.names
             pairs = np.stack([run.answer.codes[rows], run.expected.codes[rows]])
             distinct, counts = np.unique(
@@ -119,13 +123,24 @@ class Suspects:
             own, others = pool & so_answered, pool & ~so_answered
             if not others.any() or count / own.sum() <= 2 * wrong[others].mean():
                 continue
+            # A confusion that the baseline had too is not why the run regressed.
+            if broken is not None and (broken & wrong & so_answered).sum() < count / 3:
+                continue
             cause = self._confused(labels[answer], labels[gold], count, len(rows), kind)
             # With two labels, one of the two confusions is always most of the errors.
             decisive = count > len(rows) / 2 and len(np.unique(run.answer.codes[sample.valid])) > 2
             yield _Suspect(cause, self._excess(so_answered), decisive)
             return
 
-    def _pools(self, failed: Sequence[CheckEntry]) -> Iterator[tuple[Flags, Flags, str]]:
+    def _broken(self, failed: Sequence[CheckEntry]) -> Flags | None:
+        """Which valid cases are newly wrong, if the run regressed."""
+        comparison = blamed_comparison(self._judged)
+        if comparison is None or not any(check.kind == "regression" for check in failed):
+            return None
+        rows = np.concatenate([part.rows for part in comparison.broken.parts])
+        return np.isin(self._sample.valid, rows)
+
+    def _pools(self, broken: Flags | None) -> Iterator[tuple[Flags, Flags, str]]:
         """Where to look for a confusion: the cases, their errors, and a word for those."""
         sample = self._sample
         everything = np.ones(len(sample), bool)
@@ -134,10 +149,8 @@ class Suspects:
         else:
             confident = sample.confidence >= billionths(CONFIDENT)
             yield confident, confident & sample.wrong, "confident"
-        comparison = blamed_comparison(self._judged)
-        if comparison and any(check.kind == "regression" for check in failed):
-            broken: Ints = np.concatenate([part.rows for part in comparison.broken.parts])
-            yield everything, np.isin(sample.valid, broken), "new"
+        if broken is not None:
+            yield everything, broken, "new"
         yield everything, sample.wrong, ""
 
     def _confused(self, answer: str, gold: str, count: int, errors: int, kind: str) -> Cause:

@@ -31,17 +31,19 @@ def failure_lines(
     """A check that comes with no cases in full leaves them to the summary, to be listed once."""
     # The first line is left whole, since pytest and CI tools quote it as the message.
     lines = [(log_safe(f"{check.name}: {check.message}."), "red")]
-    if verbosity >= 0:
-        notes = (plain_words.term_of(check), wording.noise_note(report, check))
-        lines += _wrapped(" ".join(filter(None, notes)), width)
-        if report.diagnosis.causes and check.name == report.failed[0].name:
-            cause = report.diagnosis.causes[0]
-            lines += _wrapped(f"Likeliest cause: {cause.finding}", width, markup="bold")
+    notes = [plain_words.term_of(check), wording.noise_note(report, check)] * (verbosity >= 0)
+    notes.append(wording.lost_coverage_note(check))
+    if check.to_open and not check.cases:
+        notes.append(f"It names {counted(check.to_open, 'case')}: see the summary.")
+    lines += _wrapped(" ".join(filter(None, notes)), width)
+    if verbosity >= 0 and report.diagnosis.causes and check.name == report.failed[0].name:
+        cause = report.diagnosis.causes[0]
+        lines += _wrapped(f"Likeliest cause: {cause.finding}", width, markup="bold")
     if check.details:
         lines += [_BLANK, *_diff(check.details)]
     if verbosity >= 0:
         lines += _values(check, None if verbosity > 0 else _VALUES_SHOWN)
-        lines += table_lines(wording.bins_table(report, check.bins))
+        lines += table_lines(wording.bins_table(report, check.bins))[1:]
     return lines + _own_cases(check, width)
 
 
@@ -57,15 +59,13 @@ def _values(check: CheckEntry, most: int | None) -> list[Line]:
 
 
 def _own_cases(check: CheckEntry, width: int) -> list[Line]:
-    lines = _wrapped(wording.lost_coverage_note(check), width)
-    if check.cases and check.to_open:
-        lines += [(f"{counted(check.case_count, 'case')} to open:", "bold")]
-        lines += _cases(wording.cases_table(check.cases), [], width)
-        if rest := check.case_count - len(check.cases):
-            lines.append((f"  ... and {counted(rest, 'more case')}", ""))
-    elif check.to_open:
-        lines += [(f"{counted(check.to_open, 'case')} to open: see the summary below.", "")]
-    return [_BLANK, *lines] if lines else []
+    if not (check.cases and check.to_open):
+        return []
+    lines = [_BLANK, (f"{counted(check.case_count, 'case')} to open:", "bold")]
+    lines += _cases(wording.cases_table(check.cases), [], width)
+    if rest := check.case_count - len(check.cases):
+        lines.append((f"  ... and {counted(rest, 'more case')}", ""))
+    return lines
 
 
 def summary_lines(report: Report, verbosity: int = 0, width: int = 80) -> list[Line]:

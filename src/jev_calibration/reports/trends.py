@@ -1,6 +1,7 @@
 """The geometry of a monitor's chart: its figure in each window of time."""
 
 from collections.abc import Sequence
+from itertools import groupby
 from math import ceil, floor, isfinite, log10
 
 from msgspec import Struct
@@ -28,9 +29,8 @@ class Trend(Struct, frozen=True, kw_only=True):
     new_models: Sequence[float]
     labels: Sequence[tuple[str, Label]]
 
-    @property
-    def curve(self) -> str:
-        return polyline((mark.x, mark.y) for mark in self.marks)
+    curves: Sequence[str]
+    """A window with no figure leaves a gap between two."""
 
 
 def trend(report: Report, check: CheckEntry) -> Trend:
@@ -44,6 +44,8 @@ def trend(report: Report, check: CheckEntry) -> Trend:
         low, high = value.interval or (height, height)
         title = f"{value.name}: {figure(height, check.unit)} in {counted(value.cases, 'case')}"
         marks.append(Mark(x(at + 0.5), y(height), y(high), y(low), False, not value.passed, title))
+    missed = (at - before for before, (at, _, _) in enumerate(shown))
+    stretches = groupby(zip(missed, marks, strict=True), key=lambda pair: pair[0])
     began = x(names.index(check.began)) if check.began in names else None
     arrivals = {
         x(names.index(window.name)): clipped(listing(window.new_models), 40)
@@ -66,6 +68,7 @@ def trend(report: Report, check: CheckEntry) -> Trend:
         y=y,
         levels=levels,
         marks=marks,
+        curves=[polyline((mark.x, mark.y) for _, mark in stretch) for _, stretch in stretches],
         limit=y(limit),
         began=began,
         new_models=list(arrivals),

@@ -1,6 +1,5 @@
 """The sentences and tables that every report shares, as plain text that is not yet escaped."""
 
-import shlex
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
@@ -125,8 +124,8 @@ def what_was_measured(report: Report) -> dict[str, str]:
     bins = f"{rule.method}, {rule.count} asked for and {len(report.bins)} formed"
     bins += ", closed on the right" if rule.closed == "right" else ""
     cases = f"{population.valid:,} valid" + (f" in split {report.split}" if report.split else "")
-    if report.sampling and population.unlabelled:
-        cases += f"; {population.unlabelled:,} outside the labelled sample"
+    if population.unlabelled and (report.sampling or not report.needs_labels):
+        cases += f"; {population.unlabelled:,} not picked for labels"
         population = replace(population, unlabelled=0)
     cases += f"; excluded: {population.exclusions or 'none'}"
     cases += f"; {population.other_splits:,} in other splits" if population.other_splits else ""
@@ -400,10 +399,6 @@ def listed_table(cases: Sequence[ListedCase]) -> Table:
 
 def _score(score: float | None) -> str:
     return "" if score is None else f"{score:.9f}".rstrip("0").ljust(4, "0")
-
-
-def cases_command(report: Report) -> str:
-    return shlex.join(["jev-calibration", "cases", report.contract.file])
 
 
 def lost_coverage_note(check: CheckEntry) -> str:
