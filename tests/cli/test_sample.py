@@ -82,7 +82,7 @@ def test_a_gate_of_automation_gets_an_even_sample_of_the_region(capsys):
     assert sum(map(is_automated, picked(log))) == len(sheet) == 300
     output = capsys.readouterr().out
     assert "5.0% is likely to be certified if it is 2.2% or less" in output
-    assert "    labels: sheet.csv\n  sampling: {rate: rate}\n" in output
+    assert "  run: {path: demo.jsonl, labels: sheet.csv}\n  sampling: {rate: rate}\n" in output
     fill(log)
     assert failures(evaluate(contract(labels="sheet.csv", decide="certified"))) == {}
 
@@ -130,7 +130,7 @@ def test_a_budget_past_the_log_picks_every_case_for_certain():
 def test_the_contract_may_name_the_sheet_before_it_exists(capsys):
     contract(unlabelled(traffic(300)), "sheet.csv")
     assert sample(50) == 0
-    assert "Then set" not in capsys.readouterr().out
+    assert "Then add" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -243,7 +243,7 @@ def test_a_sound_upgrade_is_green_with_no_further_edit(gates):
 def test_a_sheet_of_disagreements_that_is_cut_short_is_red():
     old = traffic(6000)
     write_rows("old.jsonl", unlabelled(old))
-    keys = {"gates": COVERAGE, "baseline": "old.jsonl", "regression": {"accuracy": 0}}
+    keys = {"gates": COVERAGE, "baseline": "old.jsonl"}
     contract(unlabelled(upgrade(old, 210, 90)[0]), **keys)
     sample(100, "--baseline"), fill(old)
     save(read()[:40])

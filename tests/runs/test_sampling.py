@@ -294,6 +294,17 @@ def test_disagreements_that_are_all_labelled_are_not_weighted():
     assert result.checks["regression.accuracy"].value == 0
 
 
+@pytest.mark.parametrize("sampling", [RATE, "random"])
+def test_disagreements_that_the_audit_missed_cannot_buy_a_pass(sampling):
+    before = rows_at(0.6, 100, 100, 20) + rows_at(0.95, 2000, 20, rate=0.01)
+    changed = [*range(20), *range(200, 260)]
+    after = [row | {"choice": "b"} if place in changed else row for place, row in enumerate(before)]
+    write_rows("before.jsonl", before)
+    keys = {"sampling": sampling, "automation": AUTOMATION, "gates": ACCURACY}
+    result = evaluate(write_contract(".", after, baseline="before.jsonl", **keys))
+    assert "80 cases, of which 20 are labelled" in failures(result)["regression.accuracy"]
+
+
 def test_threshold_weighs_the_cases_that_it_would_automate(capsys):
     """The 30 errors at 0.9 are 3% of the labels from there up, and 15% of the traffic."""
     dev = rows_at(0.99, 900, 900, split="dev") + rows_at(0.9, 900, 100, 30, split="dev")

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import yaml
 from msgspec.structs import replace
 
 from jev_calibration.api import load_contract
@@ -234,21 +235,22 @@ def _summary(
 def _next_steps(written: Contract, sample: Sample, out: Path, after: str | None) -> Iterator[str]:
     holder = "decision" if written.decision and written.decision.rule else "run"
     sheet = Path(os.path.relpath(out.absolute(), written.folder.path)).as_posix()
-    labels, keys = _labels_of(written), []
+    labels = _labels_of(written)
+    keys: dict[str, dict[str, str]] = {}
     named = any(file.path.samefile(out) for file in _files_of(labels, written))
     yield (
         f"Fill in `expected` with the right {'action' if written.decision else 'answer'} on every "
         "row, and delete none."
     )
     if not named:
-        keys += [f"  {holder}:"]
-        keys += [f"    path: {written.run.path}"] * (holder == "run")
-        keys += [f"    labels: {sheet}"]
+        path = {"path": written.run.path} if holder == "run" else {}
+        keys[holder] = path | {"labels": sheet}
     if not written.sampling or written.sampling.rate != _RATE:
-        keys.append(f"  sampling: {{rate: {_RATE}}}")
+        keys["sampling"] = {"rate": _RATE}
     if keys:
-        yield f"Then set these in {written.file}:"
-        yield from keys
+        yield f"Then add these to {written.file}:"
+        snippet = yaml.safe_dump(keys, default_flow_style=None, sort_keys=False, allow_unicode=True)
+        yield from (f"  {line}" for line in snippet.splitlines())
     if not named and _labels_of(sample.contract):
         yield (
             "To keep the earlier labels too, put both files in one folder, and name them with a "

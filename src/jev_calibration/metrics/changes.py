@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 from msgspec.structs import replace
 
+from jev_calibration.contract.sections import Sampling
 from jev_calibration.metrics.comparison import Comparison
 from jev_calibration.metrics.metric import NothingToCompare
 from jev_calibration.runs.run import LABELLED, of_kind
@@ -59,14 +60,7 @@ def accuracy_change(comparison: Comparison) -> Change | NothingToCompare:
     rows = np.flatnonzero(differs & of_kind(run.kind, *LABELLED))
     # Where every disagreement is labelled, none has to stand for another.
     design = run.traffic if len(rows) == disagree.events else run.design
-    sampling, weight = comparison.contract.sampling, design[rows].weight
-    few = len(rows) < min(_FEWEST_DISAGREEMENTS, disagree.events - _FEWEST_DISAGREEMENTS)
-    if few or (
-        sampling
-        and sampling.rate
-        and len(rows)
-        and not stands_for(weight, len(rows), disagree.events)
-    ):
+    if not _stand_for_all(comparison.contract.sampling, design[rows], len(rows), disagree.events):
         return NothingToCompare(
             f"the runs disagree on {disagree.events:,} cases, of which {len(rows):,} are labelled. "
             "Pick more with `jev-calibration sample --baseline`, and label them all"
@@ -80,6 +74,17 @@ def accuracy_change(comparison: Comparison) -> Change | NothingToCompare:
     return Change(level - rise.value, level, rise)
 
 
+def _stand_for_all(sampling: Sampling | None, design: Design, labels: int, cases: int) -> bool:
+    """Whether the labelled disagreements are enough, and are a fair sample of them all."""
+    if labels < min(_FEWEST_DISAGREEMENTS, cases - _FEWEST_DISAGREEMENTS):
+        return False
+    if sampling is None or sampling.weight or not labels:
+        return True
+    # Rates that were counted over the whole run overshoot if the disagreements were sought out.
+    overshoots = design.weight is not None and design.weight.sum() > cases
+    return (overshoots and not sampling.rate) or stands_for(design.weight, labels, cases)
+
+
 def automation_error_change(comparison: Comparison) -> Change | NothingToCompare:
     """Mending underconfidence automates more cases, which rightly raises the error.
 
@@ -88,7 +93,8 @@ def automation_error_change(comparison: Comparison) -> Change | NothingToCompare
     """
     before, after = comparison.paired
     old, new = (
-        sample.terms(sample.region, sample.run.wrong[sample.region]) for sample in (before, after)
+        sample.terms(sample.region, sample.run.wrong[sample.region], in_region=True)
+        for sample in (before, after)
     )
     least = comparison.contract.bins.min_cases
     if not len(new) or (len(new) < least and len(old) >= 2 * least):
@@ -107,7 +113,9 @@ def automation_error_change(comparison: Comparison) -> Change | NothingToCompare
     both = np.intersect1d(old.rows, new.rows, assume_unique=True)
     shared = Estimate(Fraction(0), lambda *_: (0.0, 0.0))
     if len(both):
-        was, now = (sample.terms(both, sample.run.wrong[both]) for sample in (before, after))
+        was, now = (
+            sample.terms(both, sample.run.wrong[both], in_region=True) for sample in (before, after)
+        )
         shared = paired.mean_change(was, now).rise
 
     def bounds(alpha: float, growth: float) -> Interval:
