@@ -110,15 +110,14 @@ class Suspects:
         broken = self._broken(failed)
         for pool, wrong, kind in self._pools(broken):
             rows, labels = sample.valid[wrong], run.answer.names
-            pairs = np.stack([run.answer.codes[rows], run.expected.codes[rows]])
-            distinct, counts = np.unique(
-                pairs[:, (pairs >= 0).all(axis=0)], axis=1, return_counts=True
-            )
+            answers, golds = run.answer.codes[rows].astype(np.int64), run.expected.codes[rows]
+            pairs = (answers * len(labels) + golds)[(answers >= 0) & (golds >= 0)]
+            distinct, counts = np.unique(pairs, return_counts=True)
             if not len(counts) or (count := int(counts.max())) < max(
                 _FEWEST_CONFUSED, len(rows) / 3
             ):
                 continue
-            answer, gold = distinct[:, counts.argmax()].tolist()
+            answer, gold = divmod(int(distinct[counts.argmax()]), len(labels))
             so_answered: Flags = run.answer.codes[sample.valid] == answer
             own, others = pool & so_answered, pool & ~so_answered
             if not others.any() or count / own.sum() <= 2 * wrong[others].mean():
