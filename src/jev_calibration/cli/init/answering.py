@@ -1,23 +1,26 @@
 """Turns a prediction and its gold into a question's type, its mapping and its outcome."""
 
 import re
-from collections import Counter
 
 import numpy as np
 from msgspec import Struct
 
 from jev_calibration.arrays import Floats
+from jev_calibration.cli.init.gold import Pair
 from jev_calibration.cli.init.inquiry import Inquiry, mapping
-from jev_calibration.cli.init.names import best, kinship, last_key, leaning, suggests, words
-from jev_calibration.cli.init.pairing import Pair
-from jev_calibration.cli.init.predictions import (
-    Prediction,
+from jev_calibration.cli.init.names import (
+    SURELY_GOLD,
+    best,
     is_confidence,
-    likelier_side,
-    members_of,
-    top_probability,
+    kinship,
+    last_key,
+    leaning,
+    suggests,
+    words,
 )
-from jev_calibration.cli.init.profile import NO, YES, Labels, Profile, canonical, mean, trend
+from jev_calibration.cli.init.predictions import Prediction, likelier_side
+from jev_calibration.cli.init.profile import NO, YES, Profile, canonical, mean, trend
+from jev_calibration.cli.init.spreads import members_of, top_probability
 from jev_calibration.cli.init.survey import Survey
 from jev_calibration.contract.scalars import Primitive
 
@@ -50,9 +53,8 @@ def answering(
     if inquiry.type == "noul":
         inquiry.lacks("noul", "the chance of yes")
     scores = _scores(pair, gold, inquiry)
-    scale = max([1, *(score.total or score.scale or 1 for score in scores.values())][-1:])
-    if found.distribution:
-        scale = found.distribution.total or 1
+    leading = next(iter(scores.values()), None)
+    scale = (leading.total or leading.scale or 1) if leading else 1
     # A recorded level that counts from 0 would be taken for the name of one that counts from 1.
     renumbered = pair.criteria[:1] == ["1"] and found.distribution and NO in found.options
     fields = {"choice": found.answer.name} if found.answer and not renumbered else {}
@@ -80,20 +82,6 @@ def yes_labels(gold: Profile, name: str, inquiry: Inquiry) -> list[str]:
             (("--yes", label) for label in labels),
         )
     return (named or labels)[:1]
-
-
-def usual_gold(answers: Labels, gold: Profile) -> dict[str, str]:
-    """The gold label that each answer mostly comes with, if they each have a different one."""
-    together = Counter(zip(answers, gold.labels, strict=True)).most_common()
-    usual = {answer: label for (answer, label), _ in reversed(together) if answer and label}
-    return usual if len(set(usual.values())) == len(usual) > 1 else {}
-
-
-def suggested_criteria(answers: Labels, gold: Profile) -> list[str]:
-    """For answers that are positions, the gold label of each."""
-    usual = usual_gold(answers, gold)
-    positions = list(map(str, range(len(usual))))
-    return [gold.spelling(usual[place]) for place in positions] if {*usual} == {*positions} else []
 
 
 def _of_object(found: Prediction, gold: Profile | None, inquiry: Inquiry) -> Answering:
@@ -217,7 +205,7 @@ def _may_be_of_answer(score: Profile, right: Floats) -> bool:
     is_outcome = (
         not score.fractional and 0 < mean(right) < 1 and not mean(abs(score.chances - right))
     )
-    of_gold = leaning(last_key(score.name)) >= 3 or (
+    of_gold = leaning(last_key(score.name)) >= SURELY_GOLD or (
         suggests(score.name, "correct") and not is_confidence(score.name)
     )
     low = (

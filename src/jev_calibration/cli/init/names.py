@@ -43,7 +43,10 @@ _CASE_HINTS = {
 _WORDS = {role: frozenset(text.split()) for role, text in (_HINTS | _CASE_HINTS).items()}
 _ROLE_WORDS = {word for role in _HINTS for word in _WORDS[role]} - {"jev", "llm"}
 _ROLE_WORDS |= {"raw", "is", "of", "top"}
-_LEANINGS = {"gold": 3, "label": 1, "answer": -2}
+SURELY_GOLD = 3
+SCORE_ROLES = ("confidence", "probability", "score")
+
+_LEANINGS = {"gold": SURELY_GOLD, "label": 1, "answer": -2}
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 
 LIKELY_NAMES = sorted(
@@ -75,6 +78,21 @@ def only_suggests(name: str, *roles: str) -> bool:
 def leaning(name: str) -> int:
     """Above 0 for a name like gold's, and below 0 for one like an answer's."""
     return sum(weight for role, weight in _LEANINGS.items() if suggests(name, role))
+
+
+def is_answer_name(name: str) -> bool:
+    return leaning(name) < 0 or (leaning(name) == 0 and suggests(last_key(name), "either"))
+
+
+def is_score_name(name: str) -> bool:
+    return suggests(name, *SCORE_ROLES) or is_confidence(name)
+
+
+def is_confidence(name: str) -> bool:
+    """The stem also fits other languages' word for it."""
+    return suggests(name, "confidence") or any(
+        word.startswith(("confid", "confia", "konfid")) for word in words(name)
+    )
 
 
 def subject(name: str) -> frozenset[str]:

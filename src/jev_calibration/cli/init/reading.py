@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jev_calibration.cli.init.answering import Answering, answering, suggested_criteria, usual_gold
+from jev_calibration.cli.init.answering import Answering, answering
 from jev_calibration.cli.init.bookkeeping import (
     OFF,
     failure_fields,
@@ -12,12 +12,14 @@ from jev_calibration.cli.init.bookkeeping import (
     group_field,
     model_field,
 )
+from jev_calibration.cli.init.gold import GoldFinder, Pair
 from jev_calibration.cli.init.inquiry import Inquiry, mapping
 from jev_calibration.cli.init.joins import check_alignment, find_join
 from jev_calibration.cli.init.names import leaning, suggests
-from jev_calibration.cli.init.pairing import Pair, Pairing
+from jev_calibration.cli.init.pairing import Pairing
 from jev_calibration.cli.init.peers import peer_draft
 from jev_calibration.cli.init.places import open_rows
+from jev_calibration.cli.init.positions import suggested_criteria, usual_gold
 from jev_calibration.cli.init.predictions import answer_objects
 from jev_calibration.cli.init.profile import NO, YES, Profile, canonical
 from jev_calibration.cli.init.rows import Cases, split_field
@@ -25,7 +27,6 @@ from jev_calibration.cli.init.starter import Draft
 from jev_calibration.cli.init.survey import Survey
 from jev_calibration.errors import listing
 from jev_calibration.paths import Folder
-from jev_calibration.runs.layout import ANSWER_PARTS
 from jev_calibration.sources.batch import POSITION, VALUE
 from jev_calibration.text import counted
 
@@ -88,9 +89,7 @@ class _Reading:
             inquiry.open[asked:] = {
                 point.problem: point for point in settled + inquiry.open[asked:]
             }.values()
-        self.gold = (
-            inquiry.choose(self.pairing.gold_role, self.pair.gold) if self.pair.gold else None
-        )
+        self.gold = inquiry.choose(self.golds.role, self.pair.gold) if self.pair.gold else None
         self.verdict = None if self.gold or labels else self.pairing.verdict(self.pair.prediction)
         if self.gold and self.join:
             check_alignment(self.join, self.gold, self.pair.answers(self.gold), inquiry)
@@ -124,7 +123,7 @@ class _Reading:
             fields.pop("choice", None)
         if "actual" in settled and prediction.holder:
             del settled["actual"]
-        if settled.keys() & ANSWER_PARTS & {"choice"} and answers.primitive == "noul":
+        if "choice" in settled and answers.primitive == "noul":
             del settled["choice"]
         return fields | settled
 
@@ -170,7 +169,8 @@ class _Reading:
         aligned = self.labels.only(self.join.rows) if self.labels and self.join else None
         if aligned and self.join:
             aligned.fields.pop(self.join.labels_id, None)
-        self.pairing = Pairing(run, aligned, self.id, self.inquiry)
+        self.golds = GoldFinder(run, aligned, self.id, self.inquiry)
+        self.pairing = Pairing(run, self.id, self.golds, self.inquiry)
         self.pair: Pair = self.pairing.choose()
 
     def _leave_other_questions(self) -> bool:
@@ -193,7 +193,7 @@ class _Reading:
 
     def _check_spelling(self, gold: Profile) -> None:
         """Answers and gold may number the options differently, and then seldom agree."""
-        answers, role = self.pair.answers(gold), self.pairing.gold_role
+        answers, role = self.pair.answers(gold), self.golds.role
         usual = usual_gold(answers, gold)
         renamed = [usual.get(answer or "") for answer in answers]
         if gold.agreement(renamed) > gold.agreement(answers) + 0.25 and not self.inquiry.path(role):
@@ -207,7 +207,7 @@ class _Reading:
             )
 
     def _ask_for_gold(self) -> None:
-        for gold in self.pairing.golds:
+        for gold in self.golds.candidates:
             criteria = leaning(gold.name) > 0 and suggested_criteria(
                 self.pair.prediction.labels, gold
             )
@@ -218,7 +218,7 @@ class _Reading:
                     [("--criteria", ",".join(criteria))],
                 )
                 return
-        self.pairing.lacks_gold()
+        self.golds.ask()
 
     def _mention_acceptable(self, survey: Survey, gold: Profile, role: str) -> None:
         """Counting more answers as right is the user's choice."""
