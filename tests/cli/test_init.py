@@ -302,7 +302,7 @@ def test_limits_depend_on_the_scores_and_never_on_the_result():
         main(["init", f"{name}.jsonl"])
         limits[name] = yaml.safe_load(Path(f"{name}.jev.yaml").read_text())["gates"]["ece"]["max"]
     # 1.96 × √(0.6 × 0.4 / 200) is 0.068.
-    assert limits == {"good": 0.08, "bad": 0.08, "large": 0.05}
+    assert limits == {"good": 0.075, "bad": 0.075, "large": 0.05}
     assert evaluate("good.jev.yaml").passed
     assert not evaluate("bad.jev.yaml").passed
 

@@ -77,6 +77,12 @@ CHOICES = {
         "p": list(shares(pred).values()),
     },
     "the likeliest few": lambda i, gold, pred: {"gold": gold, "top1": pred, "p1": 0.9, "p2": 0.1},
+    "a copy of the response": lambda i, gold, pred: {
+        "gold": gold,
+        "answers": {"q": {"choice": pred, "probabilities": shares(pred)}},
+        "body": {"answers": {"q": {"choice": pred, "probabilities": shares(pred)}}},
+    },
+    "in a list": lambda i, gold, pred: {"gold": gold, "rounds": [{"pred": pred, "conf": 0.9}]},
     "gold as a list": lambda i, gold, pred: plain(i, [gold, "other"], pred),
     "votes": lambda i, gold, pred: {
         "human": {gold: 0.7, "other": 0.3},
@@ -149,6 +155,13 @@ NOULS = {
     },
     "no telling names": lambda i, yes, p: {"fraud": yes, "flagged": p > 0.5, "risk": p},
     "out of 100": lambda i, yes, p: {"label": yes, "probability": round(100 * p)},
+    "beside a question with no gold": lambda i, yes, p: {
+        "resolved": int(yes),
+        "outcome_prices": [str(int(yes)), str(int(not yes))],
+        "jev_resolves": p,
+        "jev_topic": OPTIONS[i % 3],
+        "jev_topic_probs": shares(OPTIONS[i % 3]),
+    },
     "correct and no gold": lambda i, yes, p: {"noul": p, "correct": yes == (p > 0.5)},
 }
 
@@ -194,6 +207,15 @@ def test_a_doubtful_reading_is_refused(rows, said, capsys):
     ("rows", "way"),
     [
         (nouls(lambda i, yes, p: {"label": "up" if yes else "down", "noul": p}), "--yes up"),
+        (
+            choices(
+                lambda i, gold, pred: (
+                    plain(i, gold if i % 4 else f"{gold} or other", pred)
+                    | {"correct": gold == pred}
+                )
+            ),
+            "--field expected=off",
+        ),
         (
             choices(lambda i, gold, pred: plain(i, gold, OPTIONS.index(pred))),
             "--criteria news,sport,tech",

@@ -11,6 +11,7 @@ from jev_calibration.cli.init.names import (
     SURELY_GOLD,
     best,
     is_answer_name,
+    is_confidence,
     is_score_name,
     kinship,
     last_key,
@@ -114,11 +115,14 @@ class FlatPredictions:
 
     def _chances(self, scores: Sequence[Profile], selected: list[Prediction]) -> list[Prediction]:
         """Beside a selected answer, a score is another question's only with gold of its own."""
+        paired = [owner for owner in selected if self._golds.pair(owner).gold]
         claimed = [
             score
             for owner in selected
             for score in owner.scores
-            if shared(owner.name, score.name) or not subject(score.name)
+            if subject(score.name) <= subject(owner.name)
+            or is_confidence(score.name)
+            or (owner in paired and shared(owner.name, score.name))
         ]
         lone = [
             Prediction(name=score.name, chance=score) for score in scores if score not in claimed
@@ -129,7 +133,9 @@ class FlatPredictions:
             if any(shared(chance.name, gold.name) for gold in self._golds.pair(chance).gold)
         ]
         if selected:
-            return labelled
+            return labelled or [
+                chance for chance in lone if not paired and self._golds.pair(chance).gold
+            ]
         named = [chance for chance in lone if is_score_name(chance.name)]
         if not any(subject(chance.name) for chance in named):
             named = best(named, lambda chance: suggests(chance.name, "yes"))

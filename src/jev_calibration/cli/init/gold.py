@@ -22,6 +22,7 @@ from jev_calibration.cli.init.positions import in_terms_of, possible_orders
 from jev_calibration.cli.init.predictions import Prediction, answer_objects, likelier_side
 from jev_calibration.cli.init.profile import MOSTLY, YES, Labels, Profile, trend
 from jev_calibration.cli.init.survey import Survey
+from jev_calibration.contract.sections import is_off
 
 _LEAST_KAPPA = 0.15
 
@@ -73,7 +74,9 @@ class GoldFinder:
         self._inquiry.lacks(self.role, "a gold label for these answers", *otherwise)
 
     def _candidates(self, survey: Survey) -> list[Profile]:
-        """Where some field is named like gold, one that is not is another model's answer."""
+        """Where some field is named like gold, a label that is not is another model's answer."""
+        if is_off(self._inquiry.path(self.role) or ""):
+            return []
         holders = [found.name for found in answer_objects(survey)]
         holders += [field.name for field in survey if field.total]
         inside = tuple(f"{name}." for name in holders)
@@ -85,13 +88,20 @@ class GoldFinder:
         ]
         scores = [field for field in survey if field.scale and field.fractional and not self._apart]
         # A flag that a score decides alone is the application's answer.
-        return [field for field in fields if leaning(field.name) > 0] or [
-            field for field in fields if not any(likelier_side(score, field) for score in scores)
+        named = [field for field in fields if leaning(field.name) > 0]
+        if any(field.scalar for field in named):
+            return named
+        return named + [
+            field
+            for field in fields
+            if (not named or (field.binary and field not in named))
+            and not any(likelier_side(score, field) for score in scores)
         ]
 
     def _rank(self, prediction: Prediction, gold: Profile) -> tuple[object, ...]:
         parent, asked = gold.name.rpartition(".")[0], words(self._inquiry.question or "")
         return (
+            gold in self.named and gold.scalar,
             gold.agreement(prediction.labels) < 1 or leaning(gold.name) >= SURELY_GOLD,
             shared(gold.name, prediction.name),
             bool(asked) and asked <= words(gold.name),
@@ -121,7 +131,8 @@ class GoldFinder:
         if lean > leaning(gold.name) and not self._apart and gold is not self.settled:
             return False
         vouched = not answer or is_answer_name(answer.name) or 0 < lean < leaning(gold.name)
-        if gold in self.named and vouched:
+        # Any small numbers fit some order of the options, so a guessed order has to agree.
+        if gold in self.named and vouched and criteria in ([], self._inquiry.criteria):
             return True
         if gold.agreement(answers) == 1 and not self._apart and gold not in self.named:
             return False
@@ -130,7 +141,8 @@ class GoldFinder:
 
     def _fits_chance(self, chance: Profile, gold: Profile) -> bool:
         two = [label for label, _ in gold.label_counts.most_common(2)]
-        if gold.share_in(two) < MOSTLY and not self._inquiry.yes:
+        several = not gold.scalar and not gold.shares and max(map(len, gold.label_sets)) > 1
+        if several or (gold.share_in(two) < MOSTLY and not self._inquiry.yes):
             return False
         if gold in self.named and (is_score_name(chance.name) or shared(chance.name, gold.name)):
             return True
@@ -148,6 +160,13 @@ def holds_votes(field: Profile) -> bool:
 def _may_be_gold(field: Profile) -> bool:
     name, lean = field.name, leaning(field.name)
     if lean < 0 or (suggests(name, "acceptable") and lean < SURELY_GOLD):
+        return False
+    if (
+        not field.scalar
+        and len({*map(frozenset, filter(None, field.label_sets))}) == 1
+        and max(map(len, field.label_sets)) > 1
+    ):
+        # The same labels in every row are the options.
         return False
     if field.shares:
         # Numbers that are no shares may be each question's gold.

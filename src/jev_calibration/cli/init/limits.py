@@ -71,7 +71,7 @@ def _limits(cases: int, noise: float, judged: set[str], basis: str, yes_or_no: b
         others["automation_gap"] = {"max": gap, "decide": "significant"}
     else:
         others["automation_gap"] = {"max": 2 * _USUAL}
-    ece = min(max(ceil(100 * (noise + _HEADROOM)) / 100, _USUAL), 1.0)
+    ece = min(max(ceil(200 * (noise + _HEADROOM)) / 200, _USUAL), 1.0)
     gates = {name: limit for name, limit in others.items() if name in judged}
     later = {name: limit for name, limit in others.items() if name not in judged}
     return Limits({"ece": {"max": ece}} | gates, later, basis, yes_or_no)

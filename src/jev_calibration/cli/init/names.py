@@ -28,7 +28,7 @@ _HINTS = {
     "no": "no not false neg negative",
     "error": "error err exception failure",
     "status": "status ok success",
-    "repeat": "run rep repeat repetition replicate trial seed round iteration pass sample",
+    "repeat": "run draw rep repeat repetition replicate trial seed round iteration pass sample",
     "arm": "model engine backend classifier arm question qid",
     "split": "split partition",
 }

@@ -106,8 +106,12 @@ class Pairing:
         if not agreeing and not self.golds.settled:
             self.inquiry.ask(
                 f"`{verdict.name}` does not say whether `{pair.prediction.name}` fits "
-                f"`{pair.gold[0].name}`, so one of the three is not what it seems",
-                [mapping(self.golds.role, "PATH"), mapping("correct", "off")],
+                f"`{pair.gold[0].name}`, so turn off the one that is not to be trusted",
+                [
+                    mapping(self.golds.role, "off"),
+                    mapping("correct", "off"),
+                    mapping(self.golds.role, "PATH"),
+                ],
             )
         return replace(pair, gold=agreeing or pair.gold)
 
@@ -145,6 +149,13 @@ def _without_mirrors(pairs: list[Pair]) -> list[Pair]:
 
 
 def _mirrors(first: Pair, second: Pair) -> bool:
+    if first.prediction.holder and second.prediction.holder:
+        ours, theirs = (
+            [last_key(pair.prediction.name), *(part.values for part in pair.prediction.parts)]
+            for pair in (first, second)
+        )
+        unscored = not (first.prediction.distribution or first.prediction.chance)
+        return ours == theirs and not unscored
     one, other = first.prediction.chance, second.prediction.chance
     if not (one and other and first.gold and second.gold):
         return False

@@ -79,7 +79,9 @@ def likelier_side(score: Profile, answer: Profile) -> str | None:
     if len(sides) != 2:
         return None
     low, high = sorted(sides, key=lambda label: mean(sides[label]))
-    parted = sides[low].max() <= sides[high].min() and sides[low].min() < 0.5
+    parted = sides[low].max() <= sides[high].min() and sides[low].min() < min(
+        0.5, sides[high].max() - 0.1
+    )
     # A failed call may hold a placeholder with a score of 0.
     parted = parted and (sides[low].any() or not is_confidence(score.name))
     return high if parted else None

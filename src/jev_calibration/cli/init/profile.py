@@ -180,8 +180,8 @@ class Profile:
     def kappa(self, answers: Labels) -> float:
         """Agreement beyond chance, by Cohen's measure."""
         theirs = Counter(filter(None, answers))
-        luck = sum(count * self.share_in([label]) for label, count in theirs.items())
-        luck /= max(theirs.total(), 1)
+        luck: float = sum(theirs[label] for labels in self.label_sets for label in labels)
+        luck /= max(theirs.total() * self.label_counts.total(), 1)
         return (self.agreement(answers) - luck) / (1 - luck) if luck < 1 else 0.0
 
     def spelling(self, label: str) -> str:

@@ -12,6 +12,7 @@ from jev_calibration.text import fold
 
 _ROWS = 5000
 _MOST_ROWS = 10 * _ROWS
+_MOST_LISTED = 5
 
 
 class Survey:
@@ -47,7 +48,9 @@ class Survey:
                 if not kept:
                     skipped = True
                     continue
-            for name in dict.fromkeys([*batch.names(), *paths]):
+            names = batch.names()
+            inner = [path for name in names for path in _listed_fields(name, _values(batch, name))]
+            for name in dict.fromkeys([*names, *inner, *paths]):
                 column = columns.setdefault(name, [])
                 column += [None] * (rows - len(column)) + _values(batch, name)
             rows += len(batch)
@@ -81,6 +84,15 @@ def _values(batch: Batch, name: str) -> Column:
     with suppress(RowError):
         return (name.count(".") < 8 and batch.first(spellings(name))) or []
     return []
+
+
+def _listed_fields(name: str, values: Column) -> list[str]:
+    """The paths into a short list of objects, such as a case's rounds."""
+    first = next(filter(None, values), None)
+    if not isinstance(first, list) or len(first) > _MOST_LISTED:
+        return []
+    members = ((place, member) for place, member in enumerate(first) if isinstance(member, dict))
+    return [f"{name}.{place}.{key}" for place, member in members for key in member]
 
 
 def _few_valued(columns: dict[str, Column]) -> dict[str, set[object]]:
