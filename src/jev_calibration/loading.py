@@ -176,7 +176,8 @@ def _right_actions(contract: Contract, source: RowSource, wanted: Wanted) -> Ext
     layout = labels_layout(
         RunSource(path=source.name, labels=contract.decision.labels), contract.question
     )
-    labels = extract(source, layout, [Field("expected"), *wanted.fields], wanted.numbers)
+    fields = [Field("expected"), Field("split"), *wanted.fields]
+    labels = extract(source, layout, fields, wanted.numbers)
     labels.refuse_repeats()
     if not labels.column("expected").names and contract.needs_labels:
         problem = (

@@ -26,9 +26,13 @@ from jev_calibration.reports.terminal import CASES_SHOWN, failure_lines
 from jev_calibration.runs.extract import Field
 from jev_calibration.runs.joining import Wanted
 from jev_calibration.runs.run import Run
+from jev_calibration.runs.sampling import with_sampling
 from jev_calibration.sources.columns import MISSING, Category
 from jev_calibration.sources.source import RowSource
 from jev_calibration.text import as_text
+
+_OF_LABELS = ("sampling", "cases", "excluded_rate")
+"""The standing checks that ask more of a run whose labels are needed."""
 
 
 class GivenGates(Section, frozen=True):
@@ -132,8 +136,8 @@ class Result(Judgement):
     def _rejudged(self, sample: Sample, gates: Sequence[Gate]) -> "Result":
         """A limit on part of the run replaces no standing check of the whole."""
         replaced = {gate.name for gate in gates} if len(sample.rows) == len(self.run) else set()
-        standing = [check for check in self._standing if check.name not in replaced]
         gates = [replace(gate, kind="gate") for gate in gates]
+        standing = [check for check in self._standing(gates) if check.name not in replaced]
         result = Result(
             sample, gates, self.registry, Context(today=self.context.today), settled=standing
         )
@@ -141,9 +145,30 @@ class Result(Judgement):
         result._sources, result._stamps = self._sources, self._stamps
         return result
 
-    @property
-    def _standing(self) -> list[Check]:
-        return [check for check in self.checks if check.kind == "standing"]
+    def _standing(self, gates: Sequence[Gate]) -> list[Check]:
+        """The standing checks, judged again if these gates need more labels than the contract's."""
+        contract = self.contract
+        checks = {check.name: check for check in self.checks if check.kind == "standing"}
+        needs = {
+            self.registry[gate.metric].needs
+            for gate in gates
+            if self.registry[gate.metric].labelled
+        }
+        only_automated = contract.labels_only_automated and needs <= {"automation"}
+        if needs and (
+            not contract.needs_labels or only_automated != contract.labels_only_automated
+        ):
+            contract = replace(
+                contract,
+                needs_labels=True,
+                labels_only_automated=only_automated,
+                gates=(*contract.gates, *gates),
+            )
+            of_labels = [gate for gate in self.contract.gates if gate.name in _OF_LABELS]
+            whole = Sample(contract, with_sampling(contract, self.run))
+            judged = Judgement(whole, of_labels, self.registry, Context())
+            checks |= {check.name: check for check in judged.checks}
+        return list(checks.values())
 
     def _matching(self, column: Category, texts: Sequence[str]) -> Flags:
         keys = set(map(loosely, texts))
@@ -156,7 +181,7 @@ class Result(Judgement):
         fields = [Field(by.field, by.window) for by in self.contract.slices if by.name == name]
         path = canonical_field(name, self.contract.run, self.contract.question)
         if not fields and path in ("answer", "expected"):
-            return self.run.column(Field(path))
+            return self.sample.column(Field(path))
         if not fields:
             fields = [Field(path), Field(f"meta.{path}")]
             if not self.run.fields.keys() >= set(fields):

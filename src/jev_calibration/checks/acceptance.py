@@ -1,5 +1,6 @@
 """Lets a known failure through, while it gets no worse and until its date."""
 
+from collections.abc import Callable
 from datetime import date
 
 from msgspec.structs import replace
@@ -10,9 +11,9 @@ from jev_calibration.contract.model import Gate
 from jev_calibration.figures import limit_figure
 
 
-def with_acceptance(check: Check, gate: Gate, today: date) -> Check:
+def with_acceptance(judge: Callable[[Gate], Check], gate: Gate, today: date) -> Check:
     """What could not be judged is never accepted."""
-    accept = gate.accept
+    accept, check = gate.accept, judge(gate)
     failing = [value.value for value in check.values if not value.passed and gate.slice] or [
         check.value
     ]
@@ -23,6 +24,10 @@ def with_acceptance(check: Check, gate: Gate, today: date) -> Check:
         return replace(check, message=f"{check.message}. It was accepted only until {accept.until}")
     if any(value is not None and beyond(value, ceiling) for value in failing):
         return replace(check, message=f"{check.message}. It was accepted only as far as {shown}")
+    # A monitor's figure stops at its first alarm, and the log may have got worse since.
+    if gate.kind == "monitor" and not (later := judge(ceiling)).passed:
+        message = f"it was accepted only as far as {shown}, and {later.message}"
+        return replace(later, limit=check.limit, message=message)
     message = (
         f"{check.message}. It is accepted as far as {shown} until {accept.until}: "
         f"{accept.why.strip().removesuffix('.')}"

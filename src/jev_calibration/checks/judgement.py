@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import date
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -67,7 +67,8 @@ class Judgement:
             by.name: split_by(sample, by) for by in self.contract.slices if by.name in sliced
         }
         """The cases of each value of each slice."""
-        judged = (with_acceptance(self._judge(gate, gates), gate, context.today) for gate in gates)
+        judge = partial(self._judge, together=gates)
+        judged = (with_acceptance(judge, gate, context.today) for gate in gates)
         self.checks = Checks((*settled, *judged))
 
     def _compared(self, baseline: BaselineRun | None) -> Comparison | None:

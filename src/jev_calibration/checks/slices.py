@@ -18,12 +18,16 @@ SMALL = 30
 
 
 def split_by(sample: Sample, by: Slice) -> dict[str, Sample]:
-    values = sample.run.column(Field(by.field, by.window))
+    values = sample.column(Field(by.field, by.window))
     if len(values.names) > limits.SLICE_VALUES and len(values.present()) > limits.SLICE_VALUES:
         problem = f"slice {by.name} has over {limits.SLICE_VALUES:,} values, the limit."
         remedy = "Slice by a coarser field, or give a time its `window`."
         raise sample.contract.error(f"{problem} {remedy}", "slices", by.name)
-    return dict(sample.split(values))
+    parts = dict(sample.split(values))
+    if by.field == "expected" and sample.contract.sampling:
+        # The rows that were never labelled are no gold label of their own.
+        parts.pop(NO_VALUE, None)
+    return parts
 
 
 def judge_slice(gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk) -> Check:

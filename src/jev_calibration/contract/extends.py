@@ -51,7 +51,7 @@ def _merged(inherited: dict[str, Node], own: dict[str, Node], *, literal: bool) 
             base = earlier.value if earlier and isinstance(earlier.value, dict) else {}
             inner = _merged(base, node.value, literal=literal or key in _LITERAL)
             merged[key] = replace(node, value=inner)
-        elif _removes(node, earlier, literal=literal):
+        elif _removes(node, earlier, literal=literal or key == "label"):
             merged.pop(key, None)
         else:
             merged[key] = node

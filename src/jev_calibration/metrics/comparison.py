@@ -84,6 +84,7 @@ class Comparison:
             kind=kind,
             answer=Category(np.maximum(answer, MISSING), labels),
             expected=now.expected,
+            gold=now.gold,
             outcome=old.asserted != wrong,
             wrong=wrong,
             distance=distance,

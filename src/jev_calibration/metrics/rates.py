@@ -81,40 +81,30 @@ def automation_error(sample: Sample, limit: Fraction) -> Measurement:
 
 
 def recall(sample: Sample, limit: Fraction, label: str | None = None) -> Measurement:
-    how = "automated and right" if sample.contract.automation else "right"
-    measured = _share(
-        sample, found(sample, label), f"recall{_of(label)} is {{{{}}}} ({{}} {how})", blamed=False
+    terms, how = (
+        found(sample, label),
+        "automated and right" if sample.contract.automation else "right",
     )
-    return _unless_few(
-        sample, measured, f"have the gold label {quoted(label)}" if label else "have this label"
-    )
+    measured = _share(sample, terms, f"recall{_of(label)} is {{{{}}}} ({{}} {how})", blamed=False)
+    return replace(measured, unjudged=_too_few(sample, terms, _having(label)))
 
 
 def miss_rate(sample: Sample, limit: Fraction, label: str | None = None) -> Measurement:
-    how = "automated and wrong" if sample.contract.automation else "wrong"
-    measured = _share(
-        sample,
+    terms, how = (
         missed(sample, label),
-        f"the miss rate{_of(label)} is {{{{}}}} ({{}} {how})",
-        blamed=True,
+        "automated and wrong" if sample.contract.automation else "wrong",
     )
-    return _unless_few(
-        sample, measured, f"have the gold label {quoted(label)}" if label else "have this label"
-    )
+    finding = f"the miss rate{_of(label)} is {{{{}}}} ({{}} {how})"
+    measured = _share(sample, terms, finding, blamed=True)
+    return replace(measured, unjudged=_too_few(sample, terms, _having(label)))
 
 
 def precision(sample: Sample, limit: Fraction, label: str) -> Measurement:
+    terms, how = right_as(sample, label), "automated" if sample.contract.automation else "answered"
     measured = _share(
-        sample,
-        right_as(sample, label),
-        f"precision{_of(label)} is {{{{}}}} ({{}} right)",
-        blamed=False,
+        sample, terms, f"precision{_of(label)} is {{{{}}}} ({{}} right)", blamed=False
     )
-    return _unless_few(
-        sample,
-        measured,
-        f"are {'automated' if sample.contract.automation else 'answered'} as {quoted(label)}",
-    )
+    return replace(measured, unjudged=_too_few(sample, terms, f"are {how} as {quoted(label)}"))
 
 
 def distance(sample: Sample, limit: Fraction) -> Measurement:
@@ -197,14 +187,17 @@ def _share(sample: Sample, terms: Terms, finding: str, *, blamed: bool) -> Measu
     )
 
 
-def _unless_few(sample: Sample, measured: Measurement, which: str) -> Measurement:
+def _too_few(sample: Sample, terms: Terms, which: str) -> str | None:
     """One label has a fraction of the cases, so it is held to half of `min_cases`."""
-    least, cases = (sample.contract.bins.min_cases + 1) // 2, measured.cases or 0
-    lack = (
-        f"{cases:,} of {counted(len(sample.labelled), 'labelled case')} {which}, and it "
-        f"takes {least}"
-    )
-    return replace(measured, unjudged=lack) if cases < least else measured
+    least, cases = (sample.contract.bins.min_cases + 1) // 2, sample.distinct(terms.rows)
+    if cases >= least:
+        return None
+    labelled = counted(sample.distinct(sample.labelled), "labelled case")
+    return f"{cases:,} of {labelled} {which}, and it takes {least}"
+
+
+def _having(label: str | None) -> str:
+    return f"have the gold label {quoted(label)}" if label else "have this label"
 
 
 def _of(label: str | None) -> str:

@@ -11,8 +11,9 @@ from jev_calibration.arrays import ONE, Flags, Floats, Ints, starts
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import Binning
 from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.runs.extract import Field
 from jev_calibration.runs.options import Options
-from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Population, Run, of_kind
+from jev_calibration.runs.run import ANOTHER, ANSWERED, LABELLED, Kind, Population, Run, of_kind
 from jev_calibration.sources.columns import MISSING, Category
 from jev_calibration.stats.binning import Bin, default_bin_count, equal_count, equal_width
 from jev_calibration.stats.bounds import Estimate
@@ -165,8 +166,30 @@ class Sample:
         return (self.run.aliases or Options.of(self.run.answer.names).find)(label)
 
     def with_gold(self, label: str | None) -> Ints:
-        rows = self.labelled
-        return rows if label is None else rows[self.run.expected.codes[rows] == self.code_of(label)]
+        """A case that has several right labels counts for each, whatever its answer."""
+        self._require_gold()
+        rows, gold = self.labelled, self.run.gold
+        return rows if label is None else rows[(gold[:, rows] == self.code_of(label)).any(axis=0)]
+
+    def column(self, field: Field) -> Category:
+        """A field to slice by, over all the run's rows."""
+        if field.path == "expected":
+            self._require_gold()
+        return self.run.column(field)
+
+    def _require_gold(self) -> None:
+        """With only `correct`, a label is known just where it was found, so recall looks whole."""
+        if ANOTHER in self.run.expected.names:
+            raise self.contract.error(
+                "a figure for one gold label needs the gold of wrong answers too, and the run only "
+                "says which were correct. Map `expected`, or use `precision`.",
+                "run",
+            )
+
+    def distinct(self, rows: Ints) -> int:
+        """How many cases these rows are, once repeats are taken together."""
+        repeated = self.run.repeated
+        return len(rows if repeated is None else np.unique(repeated[rows]))
 
     def lacks_labels(self, needs: str | None) -> list[str]:
         """The unlabelled parts of the traffic that matter to a metric with these needs."""
@@ -179,11 +202,12 @@ class Sample:
         return Offenders.by_confidence(self.run, self.region[self.run.wrong[self.region]])
 
     def too_few_automated(self) -> str | None:
-        automated, least = len(self.region), self.contract.bins.min_cases
+        automated, least = self.distinct(self.region), self.contract.bins.min_cases
         if automated >= least:
             return None
         return (
-            f"{automated:,} of {counted(len(self.labelled), 'valid case')} reach the automation "
+            f"{automated:,} of {counted(self.distinct(self.labelled), 'valid case')} reach the "
+            "automation "
             "region, and "
             f"it takes {least:,} (`min_cases`)"
         )

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints
 from jev_calibration.contract.consistency import named_labels
@@ -18,9 +19,10 @@ from jev_calibration.contract.model import Contract
 from jev_calibration.errors import quoted
 from jev_calibration.runs.extract import Extract, Field, Origin, either
 from jev_calibration.runs.gold import labels_of
-from jev_calibration.runs.joining import Wanted
+from jev_calibration.runs.joining import Wanted, split_key
 from jev_calibration.runs.matching import check_named, stacked
 from jev_calibration.runs.options import choice_options
+from jev_calibration.runs.reading import mismatched_labels
 from jev_calibration.runs.replies import Replies
 from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Provenance, Run, of_kind
 from jev_calibration.runs.sheet_ids import restored
@@ -104,11 +106,27 @@ class _Decider:
         self.runs = {name: run for name, (run, _) in parts.items()}
         self.replies = {name: replies for name, (_, replies) in parts.items()}
         self.ids, self.keys, self.origin = _union(list(self.runs.values()))
-        self.rows = {name: self.keys.find_in(run.pair_keys) for name, run in self.runs.items()}
-        self.label_rows = None
+        self.recorded, self.label_rows = len(self.ids), None
         if labels is not None:
             ids = restored(labels.ids, self.ids) if contract.sampling else labels.ids
+            self._add_unrecorded(replace(labels, ids=ids))
             self.label_rows = self.ids.find_in(ids)
+        self.rows = {name: self.keys.find_in(run.pair_keys) for name, run in self.runs.items()}
+
+    def _add_unrecorded(self, labels: Extract) -> None:
+        """A case with a right action and no row has failed, unless it is in another split."""
+        decision = self.contract.decision
+        assert decision
+        if decision.labels is None or decision.labels.superset:
+            return
+        splits = {split_key(used.split) for used in decision.uses.values()}
+        absent = ~labels.column("split").among(lambda name: split_key(name) not in splits)
+        for replies in self.replies.values():
+            absent &= labels.ids.find_in(replies.ids_of_all_splits) == MISSING
+        if len(rowless := np.flatnonzero(absent)):
+            self.ids = Ids.joined([self.ids, labels.ids[rowless]])
+            self.keys = Ids.joined([self.keys, labels.ids[rowless]])
+            self.origin = self.origin.followed_by(labels.origin[rowless])
 
     def run(self, wanted: Wanted) -> Run:
         contract, count = self.contract, len(self.ids)
@@ -144,7 +162,7 @@ class _Decider:
         )
         design = Design.of(self._codes(lambda run: run.design.group))
         certain = np.broadcast_to(np.int32(ONE), count)
-        return Run(
+        run = Run(
             ids=self.ids,
             pair_keys=self.keys,
             origin=self.origin,
@@ -164,7 +182,7 @@ class _Decider:
             repeated=self._codes(lambda run: run.repeated),
             design=design,
             traffic=design,
-            recorded=np.ones(count, bool),
+            recorded=np.arange(count) < self.recorded,
             models=self._first(lambda run: run.models).merged(str),
             contract_versions=Category(np.broadcast_to(np.int32(MISSING), count), []),
             fields={field: self._field(field) for field in wanted.fields},
@@ -172,6 +190,8 @@ class _Decider:
             provenance=self._provenance(),
             explain=self._explain,
         )
+        misreadings = mismatched_labels(contract, run)
+        return replace(run, provenance=replace(run.provenance, misreadings=misreadings))
 
     def _kinds(self) -> tuple[Ints, Category]:
         """A case is as bad as its worst answer. Gold is looked at later."""

@@ -50,6 +50,8 @@ def match(contract: Contract, joined: Joined, answers: Answers) -> tuple[Selecti
                 label = shown(names[column.codes[row]] or "")
                 raise joined.gold_error(row, _unknown_gold(contract, label, options))
     check_named(contract, outcome_labels(contract), options, needed=True)
+    if len(answers.offered) > 1 and not contract.question.options:
+        _check_offered(contract, options)
     answer = joined.padded(answers.label.translate(list(map(options.find, answers.label.names))))
     probability, shares = joined.padded(answers.probability), answers.shares
     if shares:
@@ -84,6 +86,17 @@ def check_named(
         ):
             problem = f"no row has the option {quoted(label)}."
             raise contract.error(f"{problem} {suggestion(label, options.labels)}", *keys)
+
+
+def _check_offered(contract: Contract, options: Options) -> None:
+    """Distributions list the options, so a name that none has would silently count for nothing."""
+    per_answer = contract.automation.per_answer if contract.automation else ()
+    thresholded = [(label, ("automation", "per_answer")) for label in per_answer]
+    for label, keys in (*outcome_labels(contract), *thresholded):
+        if options.find(label) == UNKNOWN:
+            problem = f"no row has the option {quoted(label)}. {suggestion(label, options.labels)}"
+            remedy = "If it is one, list the `criteria` under `question`."
+            raise contract.error(f"{problem} {remedy}", *keys)
 
 
 def _options(contract: Contract, joined: Joined, answers: Answers, gold: Sequence[str]) -> Options:

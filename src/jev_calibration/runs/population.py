@@ -20,14 +20,11 @@ from jev_calibration.runs.leakage import find_leaks
 from jev_calibration.runs.matching import check_named, match
 from jev_calibration.runs.options import NO_YES, UNKNOWN, YES_OR_NO
 from jev_calibration.runs.reading import find_misreadings
-from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Provenance, Run, of_kind
+from jev_calibration.runs.run import ANOTHER, ANSWERED, LABELLED, Kind, Provenance, Run, of_kind
 from jev_calibration.runs.signals import OTHER_SIGNAL, choose_signals
 from jev_calibration.sources.columns import Category
 from jev_calibration.stats.tally import Design
 from jev_calibration.text import fold
-
-ANOTHER = "(another)"
-"""The gold label of a wrong answer, in a run that only says whether each was correct."""
 
 _VERDICTS = (
     NO_YES
@@ -279,12 +276,13 @@ class Classifier:
             return eligible, np.zeros(len(answer), bool)
         if self.contract.run.maps("automated"):
             return eligible, eligible & (self._flags("automated") == 1)
-        allowed = automation.eligible(answer, self._named.find)
-        if automation.thresholded and edited.any():
+        eligible &= automation.eligible(answer, self._named.find)
+        automated = eligible & automation.covers(self._trigger, answer, self._named.find)
+        if automation.thresholded and not automation.sided and edited.any():
             # Jev's own answer is lost, so only the score can say whether it was acted on.
-            allowed |= edited & (self._trigger >= billionths(automation.spans[0][0]))
-        eligible &= allowed
-        return eligible, eligible & automation.covers(self._trigger, answer, self._named.find)
+            automated |= edited & (self._trigger >= billionths(automation.spans[0][0]))
+            eligible |= automated
+        return eligible, automated
 
     def _distance(self) -> Ints | None:
         if not (self.contract.outcome.ordered and self.options.ordered) or self._by_verdict:

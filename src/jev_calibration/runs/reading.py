@@ -10,7 +10,8 @@ from jev_calibration.contract.labels import loosely, nearly
 from jev_calibration.contract.model import Contract, is_alias
 from jev_calibration.errors import listing, quoted
 from jev_calibration.runs.joining import split_key
-from jev_calibration.runs.run import Kind, Run, of_kind
+from jev_calibration.runs.run import ANSWERED, Kind, Run, of_kind
+from jev_calibration.runs.sample_fit import MATERIAL
 
 _CALL_FAILURE = re.compile(r"time.?out|timed|http|connect|limit|\b[45]\d\d\b", re.I | re.DOTALL)
 
@@ -27,9 +28,18 @@ def find_misreadings(
     return [
         *_score_is_outcome(run, valid),
         *_error_is_outcome(contract, run, valid, scored_failures),
-        *_gold_is_never_an_answer(contract, run, valid),
+        *mismatched_labels(contract, run),
         *_legend_disagrees(contract.question.described, legends),
         *_split_is_misspelt(contract.split, splits),
+    ]
+
+
+def mismatched_labels(contract: Contract, run: Run) -> list[str]:
+    """Signs that the answers, the gold labels and the contract spell things differently."""
+    valid = of_kind(run.kind, Kind.valid)
+    return [
+        *_gold_is_never_an_answer(contract, run, valid),
+        *_review_is_misnamed(contract, run, valid),
     ]
 
 
@@ -91,6 +101,30 @@ def _gold_is_never_an_answer(contract: Contract, run: Run, valid: Flags) -> Iter
         yield (
             f"no gold label ({listing(gold, 5)}) is ever an answer ({listing(answers, 5)}). Spell "
             "them alike, or correct `run.fields`"
+        )
+
+
+def _review_is_misnamed(contract: Contract, run: Run, valid: Flags) -> Iterator[str]:
+    """A common action that is never the right one is a review, if `review` names no such action."""
+    if not contract.decision or not contract.automation or not run.automated.any():
+        return
+    named, answered = contract.automation.excluded, of_kind(run.kind, *ANSWERED)
+    taken = set(map(loosely, run.answer[answered].present()))
+    unused = [action for action in named if loosely(action) not in taken]
+    if valid.any():
+        # Gold that is all one action says nothing of which others can be right.
+        doubtful = (unused or not named) and len(run.expected[valid].present()) > 1
+    else:
+        doubtful = unused and unused == named
+    if not doubtful:
+        return
+    counts = np.bincount(run.answer.codes[run.automated], minlength=len(run.answer.names))
+    common = np.flatnonzero(counts > MATERIAL * np.count_nonzero(answered))
+    if never_right := [run.answer.names[code] for code in np.setdiff1d(common, run.gold[:, valid])]:
+        cause = f"no case has the action {listing(unused)}" if unused else "there is no `review`"
+        yield (
+            f"{cause}, and {listing(never_right, 5)} counts as automated though no gold label "
+            "calls for it. Under `decision.review`, name the actions that hand a case to a person"
         )
 
 

@@ -18,6 +18,7 @@ class Replies:
     def __init__(self, classifier: Classifier) -> None:
         joined, selected, contract = classifier.joined, classifier.selected, classifier.contract
         self._type, self._labels = contract.question.type, selected.labels
+        self.ids_of_all_splits = joined.ids
         self._rows = np.arange(len(joined))[joined.gated]
         self._probability, self._answer = selected.probability, selected.answer
         self._confidence = joined.padded(classifier.answers.confidence)

@@ -15,6 +15,9 @@ from jev_calibration.sources.columns import Category
 from jev_calibration.sources.ids import Ids
 from jev_calibration.stats.tally import Design
 
+ANOTHER = "(another)"
+"""The gold label of a wrong answer, in a run that only says whether each was correct."""
+
 
 class Kind(IntEnum):
     valid = 0

@@ -35,6 +35,9 @@ def with_sampling(contract: Contract, run: Run) -> Run:
             run = replace(run, design=_counted(contract, run, labelled))
     faults, parts = check_sample(contract, run)
     provenance = replace(run.provenance, sampling_faults=faults, unlabelled_parts=parts)
+    if sampling and sampling.rate and np.isnan(run.numbers[sampling.rate]).all():
+        assumption = f"no row has `{sampling.rate}`, so each label stands only for its own row"
+        provenance = replace(provenance, assumptions=[*provenance.assumptions, assumption])
     return replace(run, provenance=provenance)
 
 
