@@ -140,8 +140,9 @@ def _reader_of(contract: Contract, field: Field) -> str:
 
 
 def _load_decision(contract: Contract, readers: Readers, wanted: Wanted) -> Loaded:
-    from jev_calibration.runs.decision import META, Rule, decide
+    from jev_calibration.runs.decision import META, decide
     from jev_calibration.runs.replies import Replies
+    from jev_calibration.runs.rule import Rule
 
     assert contract.decision
     place = contract.document.child("decision", "rule")

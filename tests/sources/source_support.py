@@ -3,9 +3,10 @@
 from pathlib import Path
 
 from jev_calibration.paths import Folder
+from jev_calibration.sources.batch import spellings
 from jev_calibration.sources.distributions import read_distributions
 from jev_calibration.sources.files import find_files
-from jev_calibration.sources.source import RowSource, spellings
+from jev_calibration.sources.source import RowSource
 
 
 def saved(name, content=None, **settings):

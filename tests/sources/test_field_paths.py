@@ -10,8 +10,8 @@ from source_support import column, distributions, saved
 from support import write_rows
 
 from jev_calibration import CalibrationError
+from jev_calibration.sources.batch import spellings
 from jev_calibration.sources.columns import MISSING, flag_text, scores
-from jev_calibration.sources.source import spellings
 
 pytestmark = pytest.mark.usefixtures("folder")
 

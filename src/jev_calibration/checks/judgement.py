@@ -27,7 +27,7 @@ from jev_calibration.stats.binning import Bin
 from jev_calibration.stats.bounds import ALPHA, Interval
 
 if TYPE_CHECKING:
-    from jev_calibration.checks.monitor import Timeline
+    from jev_calibration.checks.timeline import Timeline
 
 
 class Context(Struct, frozen=True):
@@ -83,7 +83,8 @@ class Judgement:
         if gate.slice:
             return judge_slice(gate, metric, self.slices[gate.slice], risk)
         if gate.kind == "monitor":
-            from jev_calibration.checks.monitor import judge_drift, judge_monitor
+            from jev_calibration.checks.drift import judge_drift
+            from jev_calibration.checks.monitor import judge_monitor
 
             if gate.metric == "drift":
                 return judge_drift(gate, self.timeline, self.context.reference)
@@ -98,7 +99,7 @@ class Judgement:
 
     @cached_property
     def timeline(self) -> "Timeline":
-        from jev_calibration.checks.monitor import Timeline
+        from jev_calibration.checks.timeline import Timeline
 
         return Timeline(self.sample)
 

@@ -9,8 +9,7 @@ from msgspec.structs import replace
 
 from jev_calibration.arrays import ONE, Flags
 from jev_calibration.checks.check import Check, SliceValue
-from jev_calibration.checks.drift import judge_drift as judge_drift
-from jev_calibration.checks.timeline import Timeline as Timeline
+from jev_calibration.checks.timeline import Timeline
 from jev_calibration.checks.verdict import Risk, evidence_of, not_judged
 from jev_calibration.contract.model import Gate
 from jev_calibration.figures import figure, limit_figure

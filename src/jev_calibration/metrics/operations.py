@@ -12,7 +12,7 @@ from jev_calibration.metrics.comparison import Comparison
 from jev_calibration.metrics.metric import SHARE, Measurement, Metric, NothingToCompare
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
-from jev_calibration.runs.sampling import MATERIAL
+from jev_calibration.runs.sample_fit import MATERIAL
 from jev_calibration.stats.paired import Change, mean_change, quantile_change
 from jev_calibration.stats.terms import Terms
 from jev_calibration.text import counted
@@ -42,10 +42,10 @@ def latencies(sample: Sample) -> Terms:
 def spending(sample: Sample, price: float | None = None) -> Terms:
     """For 1,000 cases. No bound is known, so a case twice as dear as the dearest is imagined."""
     money, tokens = (sample.run.numbers[name][sample.rows] for name in ("spend", "input_tokens"))
-    each = np.where(
+    spent = np.where(
         np.isnan(money), tokens * (np.nan if price is None else price / 1000), money * 1000
     )
-    terms = _recorded(sample, each)
+    terms = _recorded(sample, spent)
     return replace(terms, ceiling=2 * float(terms.values.max(initial=0)))
 
 

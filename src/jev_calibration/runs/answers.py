@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from enum import IntEnum
-from functools import cached_property
 from math import floor, isfinite
 from typing import Any
 
@@ -13,7 +12,8 @@ from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints
 from jev_calibration.contract.outcome import Shares
 from jev_calibration.runs.distribution import Table
 from jev_calibration.runs.layout import Layout
-from jev_calibration.runs.options import INDEX, UNKNOWN, Options, level_text, shown
+from jev_calibration.runs.naming import Naming
+from jev_calibration.runs.options import INDEX, level_text
 from jev_calibration.sources.batch import LONE, Batch, Column, Keys, coalesce, members, unpacked
 from jev_calibration.sources.columns import (
     Category,
@@ -24,7 +24,7 @@ from jev_calibration.sources.columns import (
 )
 from jev_calibration.sources.distributions import read_distributions, tabulate
 from jev_calibration.sources.growing import GrowingArray
-from jev_calibration.text import as_text, fold
+from jev_calibration.text import as_text
 
 # Rounding lets a choice trail the likeliest option by a hundredth, and a framework may select
 # another on purpose. Neither explains trailing it while claiming far more confidence.
@@ -83,6 +83,7 @@ class AnswerReader:
         self._labels = CategoryBuilder(level_text if self._ordered else label_text)
         self._columns = {name: GrowingArray(kind) for name, kind in _COLUMNS.items()}
         self._legends: list[list[str]] = []
+        self._naming = Naming(layout.question, self._legends)
         self._listed_keys: set[str] = set()
         self._listing: object = None
         self._keys: dict[int, int] = {}
@@ -194,13 +195,13 @@ class AnswerReader:
         self, table: Table, label: Ints, confidence: Ints, flaws: Ints, excused: Flags
     ) -> tuple[Ints, Ints]:
         """Each row's label, which is the likeliest if it recorded none, and its probability."""
-        spelt = self._spelt(table.names)
+        spelt = self._naming.spelt(table.names)
         if not self._listed_keys.issuperset(table.names):
             self._listed_keys.update(listed := table.listed())
-            self._offered.encode(self._spelt(listed) or None, len(listed))
+            self._offered.encode(self._naming.spelt(listed) or None, len(listed))
         key = self._key_of(label, table.names)
         if (unanswered := (label == MISSING) & table.given).any():
-            likeliest = table.likeliest(self._ranks(table.names) if self._ordered else None)
+            likeliest = table.likeliest(self._naming.ranks(table.names) if self._ordered else None)
             key = np.where(unanswered, likeliest, key)
             chosen = np.unique(likeliest[unanswered & (likeliest != MISSING)]).tolist()
             codes = np.full(len(spelt) + 1, MISSING, np.int32)
@@ -212,7 +213,7 @@ class AnswerReader:
                 self._inferred or bool(chosen),
             )
         selected, top = table.probability(key), table.top
-        if not (self._ordered and self._detail.shares and self._numbered_levels):
+        if not (self._ordered and self._detail.shares and self._naming.numbered):
             trailing = (top - selected > _TRAILING) & (confidence - selected > _OVERCLAIMED)
             flaws[trailing & (not self._detail.rounded)] = Flaw.contradictory
             flaws[table.given & (selected == MISSING)] = Flaw.unlisted
@@ -227,73 +228,17 @@ class AnswerReader:
             self._listing, self._keys = listing, {MISSING: MISSING}
         codes = (np.flatnonzero(np.bincount(label + 1)) - 1).tolist()
         if new := [code for code in codes if code not in self._keys]:
-            find = self._key_finder(keys, self._spelt(keys))
+            find = self._naming.finder(keys, self._naming.spelt(keys))
             self._keys |= {code: find(self._labels.names[code]) for code in new}
         key = np.empty(len(self._labels.names) + 1, np.int32)
         key[codes] = [self._keys[code] for code in codes]
         return key[label]
 
-    @property
-    def _levels(self) -> list[list[str]]:
-        """Each known list of the levels' texts, folded."""
-        question = self._question
-        known = (question.names, question.described, *self._legends[:1])
-        return [list(map(fold, levels)) for levels in known if levels]
-
-    @property
-    def _numbered_levels(self) -> bool:
-        return any(level.isdecimal() for levels in self._levels for level in levels)
-
-    def _spelt(self, keys: list[str]) -> list[str]:
-        """A distribution's keys as labels. A key that is a number is a position among options."""
-        if self._ordered:
-            return [INDEX + key if key.isdecimal() else key for key in keys]
-        return list(map(self._positions.get, keys, keys))
-
-    @cached_property
-    def _positions(self) -> dict[str, str]:
-        options = self._question.options or []
-        if any(map(str.isdecimal, options)):
-            return {}
-        return {str(position): option for position, option in enumerate(options)}
-
-    def _key_finder(self, keys: list[str], spelt: list[str]) -> Callable[[str], int]:
-        """From a recorded label to the index of its key."""
-        if not self._ordered:
-            find = Options.of(spelt).find
-            return lambda label: find(self._spelt([label])[0])
-        positions = {rank: index for index, rank in enumerate(self._ranks(keys))}
-        by_text = Options.of(keys).find
-
-        def find_level(label: str) -> int:
-            text = fold(shown(label))
-            named = (
-                levels.index(text)
-                for levels in self._levels
-                if text in levels and label == shown(label)
-            )
-            position = next(named, _position(text))
-            return (
-                positions.get(position, UNKNOWN)
-                if position is not None and (self._levels or keys[0].isdecimal())
-                else by_text(text)
-            )
-
-        return find_level
-
-    def _ranks(self, keys: list[str]) -> list[int]:
-        """The position of each key among the levels. Unknown ones come last, as listed."""
-        known = {level: rank for levels in self._levels for rank, level in enumerate(levels)}
-        return [
-            known.get(fold(key), 1000 + index) if (rank := _position(key)) is None else rank
-            for index, key in enumerate(keys)
-        ]
-
     def _rounded(self, means: Column | None, table: Table | None, rows: int) -> Ints:
         """The level nearest to each mean. A half goes up."""
         mean = numbers(means) if means else np.full(rows, np.nan)
         if table:
-            mean = np.where(np.isnan(mean), table.mean(self._ranks(table.names)), mean)
+            mean = np.where(np.isnan(mean), table.mean(self._naming.ranks(table.names)), mean)
         nearest = [
             f"{INDEX}{floor(value + 0.5 + 1e-9)}" if isfinite(value) else None
             for value in mean.tolist()
@@ -314,7 +259,7 @@ class AnswerReader:
 
     def _offered_codes(self, keys: list[str]) -> Ints:
         known = {name: code for code, name in enumerate(self._offered.names)}
-        return np.array([known.get(name, MISSING) for name in self._spelt(keys)], np.int32)
+        return np.array([known.get(name, MISSING) for name in self._naming.spelt(keys)], np.int32)
 
     def _note_legends(self, values: Column | None) -> None:
         if not values:
@@ -356,11 +301,6 @@ def _merged(places: list[dict[str, Column]]) -> dict[str, Column]:
 
 def _filled(values: Ints, otherwise: Ints) -> Ints:
     return np.where(values == MISSING, otherwise, values)
-
-
-def _position(text: str) -> int | None:
-    whole = text.removesuffix(".0")
-    return int(whole) if whole.isdecimal() and len(whole) < 4 else None
 
 
 def _whole_level(mean: object) -> object:

@@ -1,12 +1,7 @@
 """Applies the application's own rule to the recorded answers of several questions."""
 
-import inspect
-import traceback
 from collections.abc import Callable, Mapping, Sequence
-from enum import Enum
 from functools import reduce
-from pathlib import Path
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,7 +11,6 @@ from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints
 from jev_calibration.contract.consistency import named_labels
 from jev_calibration.contract.labels import loosely
 from jev_calibration.contract.model import Contract
-from jev_calibration.errors import quoted
 from jev_calibration.runs.extract import Extract, Field, Origin, either
 from jev_calibration.runs.gold import labels_of
 from jev_calibration.runs.joining import Wanted, split_key
@@ -24,6 +18,7 @@ from jev_calibration.runs.matching import check_named, stacked
 from jev_calibration.runs.options import choice_options
 from jev_calibration.runs.reading import mismatched_labels
 from jev_calibration.runs.replies import Replies
+from jev_calibration.runs.rule import Rule
 from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Provenance, Run, of_kind
 from jev_calibration.runs.sheet_ids import restored
 from jev_calibration.sources.columns import Category, CategoryBuilder
@@ -34,53 +29,6 @@ META = Field("meta", whole=True)
 
 # Few enough that the answers which are built for the rule stay in the processor's cache.
 _CHUNK = 1024
-
-
-class Rule:
-    def __init__(self, contract: Contract, function: Callable[..., object]) -> None:
-        assert contract.decision
-        self._contract, self._function, self._name = contract, function, contract.decision.rule
-        try:
-            parameters = list(inspect.signature(function).parameters.values())
-        except (TypeError, ValueError):
-            problem = f"{self._name} is not a function. Name the one that returns the action."
-            raise contract.error(problem, "decision", "rule") from None
-        second = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)][
-            1:2
-        ]
-        # A second parameter with a default of its own, such as a threshold, is not for `meta`.
-        self.takes_meta = any(p.name == "meta" or p.default in (p.empty, None) for p in second)
-
-    def __call__(
-        self, ids: Ids, rows: Ints, *arguments: Sequence[Any], gold: bool = False
-    ) -> list[str]:
-        actions: list[Any] = []
-        try:
-            for action in map(self._function, *arguments):
-                actions.append(action)
-        except (Exception, SystemExit) as error:
-            frame = traceback.extract_tb(error.__traceback__)[-1]
-            place = f"{Path(frame.filename).name}:{frame.lineno}"
-            cause = f"{type(error).__name__} ({quoted(str(error))})"
-            given = "the gold labels of case" if gold else "case"
-            problem = (
-                f"{self._name} raised {cause} at {place} for {given} "
-                f"{quoted(ids.text(rows[len(actions)]))}."
-            )
-            raise self._contract.error(
-                f"{problem} Mend the rule or the case.", "decision", "rule"
-            ) from None
-        if set(map(type, actions)) == {str} and all(actions):
-            return actions
-        for row, action in zip(rows, actions, strict=True):
-            if not isinstance(action, str | Enum) or action == "":
-                problem = (
-                    f"{self._name} returned {quoted(action)} for case {quoted(ids.text(row))}."
-                )
-                raise self._contract.error(
-                    f"{problem} Return the action as text or an enum.", "decision", "rule"
-                )
-        return list(map(_action_text, actions))
 
 
 def decide(
@@ -352,9 +300,3 @@ def _union(runs: Sequence[Run]) -> tuple[Ids, Ids, Origin]:
             ids, keys = Ids.joined([ids, run.ids[extra]]), Ids.joined([keys, run.pair_keys[extra]])
             origin = origin.followed_by(run.origin[extra])
     return ids, keys, origin
-
-
-def _action_text(action: str | Enum) -> str:
-    if not isinstance(action, Enum):
-        return str(action)
-    return action.value if isinstance(action.value, str) else action.name

@@ -1,7 +1,6 @@
 """Extracts fields from any source into columns. Nothing here knows what makes a case valid."""
 
 import hashlib
-import re
 from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,6 +16,7 @@ from jev_calibration.errors import RunError, quoted
 from jev_calibration.runs.answers import AnswerReader, Answers, Detail
 from jev_calibration.runs.gold import GoldSpeller
 from jev_calibration.runs.layout import ANSWER_PARTS, Layout
+from jev_calibration.runs.status import if_failure, unless_success
 from jev_calibration.sources.batch import LONE, Batch, Column, Keys, RowError, spellings, unpacked
 from jev_calibration.sources.columns import (
     Category,
@@ -33,15 +33,6 @@ from jev_calibration.text import as_text, is_blank
 
 _EXCUSING = ("error", "status", "edited")
 _GOLD = ("expected", "acceptable")
-
-_SUCCESS = re.compile(
-    r"ok(ay)?|succe(ss(ful)?|eded)|(complet|finish|answer|cach)e?d?e?|done|valid|true|2\d\d( ok)?",
-    re.IGNORECASE,
-)
-_FAILURE = re.compile(
-    r".*(time.?out|timed.?out|error|exception|rate.?limit).*|fail(ed|ure)?|(http.?)?[45]\d\d",
-    re.IGNORECASE,
-)
 
 
 class Field(Struct, frozen=True):
@@ -276,22 +267,11 @@ class _Extractor:
         if field.path in _GOLD:
             return self.gold
         if field.path == "status":
-            return _unless_success if self.layout.maps("status") else _if_failure
+            return unless_success if self.layout.maps("status") else if_failure
         return flag_text if field.path in _EXCUSING else as_text
 
 
 _ENCODER = msgspec.json.Encoder(enc_hook=str)
-
-
-def _unless_success(value: object) -> str | None:
-    text = as_text(value)
-    return None if text is None or _SUCCESS.fullmatch(text) else text[:200]
-
-
-def _if_failure(value: object) -> str | None:
-    """A `status` that the contract does not map may be the ticket's and not the call's."""
-    text = (as_text(value) or "")[:200] if isinstance(value, str | int) else ""
-    return text if _FAILURE.fullmatch(text) else None
 
 
 def _amounts(values: Column | None, name: str, excused: Flags) -> Floats:

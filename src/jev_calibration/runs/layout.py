@@ -6,8 +6,7 @@ from msgspec.structs import asdict
 from jev_calibration.contract.question import Question
 from jev_calibration.contract.sections import Dataset, RunSource, is_off
 from jev_calibration.formats import ENVELOPES, GATEWAY_CONFIDENCE, IN_RESPONSES, QUESTION
-from jev_calibration.sources.batch import KEY, LONE, VALUE, Keys
-from jev_calibration.sources.source import spellings
+from jev_calibration.sources.batch import KEY, LONE, VALUE, Keys, spellings
 
 _SCORES = ("confidence", "probability", "probabilities")
 _PARTS = {

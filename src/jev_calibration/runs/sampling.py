@@ -8,7 +8,6 @@ from jev_calibration.contract.model import Contract
 from jev_calibration.errors import RunError, quoted
 from jev_calibration.runs.extract import Field
 from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Run, of_kind
-from jev_calibration.runs.sample_fit import MATERIAL as MATERIAL
 from jev_calibration.runs.sample_fit import check_sample
 from jev_calibration.runs.windows import days_of, windows_of
 from jev_calibration.stats.strata import crossed, rate_strata

@@ -11,8 +11,7 @@ from msgspec import Struct
 
 from jev_calibration.errors import RunError, listing, needing_extra, quoted
 from jev_calibration.paths import File
-from jev_calibration.sources.batch import Batch, Keys, RowError
-from jev_calibration.sources.batch import spellings as spellings
+from jev_calibration.sources.batch import Batch, Keys, RowError, spellings
 from jev_calibration.sources.columns import CategoryBuilder
 from jev_calibration.sources.csv import read_csv
 from jev_calibration.sources.files import check_fetched

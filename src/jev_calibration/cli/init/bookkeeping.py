@@ -9,8 +9,8 @@ from jev_calibration.cli.init.predictions import Prediction
 from jev_calibration.cli.init.profile import FEW_VALUES, Profile
 from jev_calibration.cli.init.survey import Survey
 from jev_calibration.contract.model import is_alias
-from jev_calibration.runs.extract import _if_failure, _unless_success
 from jev_calibration.runs.joining import split_key
+from jev_calibration.runs.status import if_failure, unless_success
 from jev_calibration.sources.columns import flag_text
 from jev_calibration.text import counted
 
@@ -104,7 +104,7 @@ def _is_error(field: Profile, answered: Flags) -> bool:
     if field.name != "error" and (marked & answered).sum() > marked.sum() / 2:
         return not subject(field.name) and not (field.numeric or field.binary)
     return (
-        not (field.binary or (field.numeric and not any(map(_if_failure, field.counts))))
+        not (field.binary or (field.numeric and not any(map(if_failure, field.counts))))
         or not (marked & answered).any()
     )
 
@@ -113,6 +113,6 @@ def _is_status(field: Profile, answered: Flags) -> bool:
     """A ticket has a status too. That of a call is success wherever there is an answer."""
     if not field.scalar:
         return False
-    unsuccessful = np.array([_unless_success(text) is not None for text in field.texts])
-    known = np.array([_if_failure(text) is not None for text in field.texts])
+    unsuccessful = np.array([unless_success(text) is not None for text in field.texts])
+    known = np.array([if_failure(text) is not None for text in field.texts])
     return not (unsuccessful & answered & ~known).any() and not unsuccessful.all()
