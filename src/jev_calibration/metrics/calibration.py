@@ -17,8 +17,10 @@ from jev_calibration.text import counted
 
 
 def ece(sample: Sample, limit: Fraction) -> Measurement:
-    value, bounds, bins = sample.ece.value, sample.ece.bounds, sample.bins
-    return Measurement(value, bounds, "ECE is {}", lambda: _misfits(sample, bins), bins)
+    estimate, bins = sample.ece, sample.bins
+    return Measurement(
+        estimate.value, estimate.bounds, "ECE is {}", lambda: _misfits(sample, bins), bins
+    )
 
 
 def bin_gap(sample: Sample, limit: Fraction) -> Measurement:

@@ -217,7 +217,7 @@ class Sample:
         scored = self.run.provenance.signal is not None
         return make_bins(self.tally, self.contract.bins) if scored else []
 
-    @cached_property
+    @property
     def ece(self) -> Estimate:
         return ece(self.tally, self.bins)
 
@@ -230,10 +230,9 @@ class Sample:
         return Sample(self.contract, self.run, self.rows[kept[self.rows]])
 
     def split(self, values: Category) -> Iterator[tuple[str, "Sample"]]:
-        codes = values.codes[self.rows]
-        # numpy sorts 16-bit integers in linear time.
-        narrow = codes.astype(np.int16) if len(values.names) < 2**15 else codes
-        order = np.argsort(narrow, kind="stable")
+        # numpy sorts narrow integers in linear time.
+        codes = Category.compact(values.codes[self.rows], values.names).codes
+        order = np.argsort(codes, kind="stable")
         first = starts(codes[order])
         for start, rows in zip(order[first], np.split(self.rows[order], first[1:]), strict=False):
             code = codes[start]

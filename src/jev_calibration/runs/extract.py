@@ -237,7 +237,7 @@ class _Extractor:
             if not (all_failed and name in ANSWER_PARTS):
                 advice = f"{name} is mapped to {quoted(path)}, which no row has."
                 self.source.require([path], self.wanted, advice)
-        files = Category(self.files.build(), [file.name for file in self.source.files])
+        files = Category.compact(self.files.build(), [file.name for file in self.source.files])
         found = {
             name: " or ".join(sorted({".".join(keys).replace(LONE, "*") for keys in paths}))
             for name, paths in sorted(self.found.items())

@@ -172,7 +172,8 @@ class Joined:
 
     def field(self, field: Field) -> Category:
         """A field to slice by, with values that differ only in spelling merged."""
-        return self.column(field) if field.whole else self.column(field).merged(loosely)
+        column = self.column(field) if field.whole else self.column(field).merged(loosely)
+        return Category.compact(column.codes, column.names)
 
     def numbers(self, name: str) -> Floats:
         """A number from the labels file, or else from the row. NaN where there is none."""

@@ -205,7 +205,9 @@ class Classifier:
                 self._kind[rows], notes[rows] = kind, place
         failed = self._failed.codes != MISSING
         self._kind[failed], notes[failed] = Kind.failed, self._failed.codes[failed] + len(reasons)
-        self._note = Category(notes, [*(note for _, _, note in reasons), *self._failed.names])
+        self._note = Category.compact(
+            notes, [*(note for _, _, note in reasons), *self._failed.names]
+        )
         if (
             contract.needs_labels
             and unlabelled.all()
@@ -314,4 +316,5 @@ def _of_answers(models: Category, kinds: Ints) -> Category:
     """A failed call names the model that was asked for, which may be an alias."""
     if not models.names:
         return models
-    return Category(np.where(of_kind(kinds, Kind.failed), MISSING, models.codes), models.names)
+    codes = np.where(of_kind(kinds, Kind.failed), MISSING, models.codes)
+    return Category.compact(codes, models.names)

@@ -24,7 +24,7 @@ from jev_calibration.text import as_text, fold, is_absent, is_blank
 MISSING = -1
 
 _MOST_KNOWN = 10_000
-_FEW_NAMES = 64
+_NARROW_CODES = ((2**6, np.int8), (2**14, np.int16))
 _Numbers = list[float | None]
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d+)?)\s*(%?)")
@@ -41,9 +41,10 @@ class Category(Struct, frozen=True):
 
     @classmethod
     def compact(cls, codes: Ints, names: Sequence[str]) -> "Category":
-        """With few names a code takes one byte, so widen the codes before multiplying them."""
-        if len(names) <= _FEW_NAMES and codes.strides != (0,):
-            codes = codes.astype(np.int8)
+        """A code may take only a byte or two, so widen the codes before multiplying them."""
+        narrow = next((kind for most, kind in _NARROW_CODES if len(names) <= most), None)
+        if narrow and codes.strides != (0,):
+            codes = codes.astype(narrow)
             codes.flags.writeable = False
         return cls(codes, names)
 

@@ -29,6 +29,8 @@ _QUICK_GETTERS: tuple[Getter, ...] = (
     lambda rows: [row and row.field3 for row in rows],
     lambda rows: [row and row.field4 for row in rows],
     lambda rows: [row and row.field5 for row in rows],
+    lambda rows: [row and row.field6 for row in rows],
+    lambda rows: [row and row.field7 for row in rows],
 )
 
 
