@@ -131,9 +131,19 @@ class Bench:
 
     def medians(self, repeats, *jobs):
         """Seconds and MiB for each job. They take turns, so that other load falls on all alike."""
+        for folder in {self.project(workload, cases) for workload, cases, _ in jobs}:
+            warm_up(folder)
         rounds = [[self.once(*job) for job in jobs] for _ in range(repeats)]
         by_job = zip(*rounds, strict=True)
         return [tuple(map(statistics.median, zip(*runs, strict=True))) for runs in by_job]
+
+
+def warm_up(folder):
+    """Read the files into the system's cache, so that the disk is not what is timed."""
+    for path in filter(Path.is_file, folder.rglob("*")):
+        with path.open("rb") as stream:
+            while stream.read(2**20):
+                pass
 
 
 def print_row(*cells, heading=False):
@@ -185,7 +195,7 @@ def features(bench):
 def largest(bench):
     print_row("10,000,000 rows", "Time", "Memory", heading=True)
     for title, workload in (("With a labels file", "jevassert"), ("A monitored log", "log")):
-        seconds, mib = bench.once(workload, 10_000_000, GATE)
+        [(seconds, mib)] = bench.medians(1, (workload, 10_000_000, GATE))
         print_row(title, f"{seconds:.1f} s", f"{mib:,.0f} MiB")
 
 

@@ -279,7 +279,7 @@ def many(folder, count):
     """300 contracts that share the cases, with at least 300 each, all committed to git."""
     for index in range(300):
         write_lines(folder / f"run{index}.jsonl", rows(max(count // 300, 300), seed=index))
-        gates = GATES.replace("0.05", "0.2")
+        gates = GATES.replace("0.05", "0.3").replace("0.10", "0.3")
         write_contract(folder, f"run{index}.jsonl", name=f"bench{index}", gates=gates)
     author = ["-c", "user.name=bench", "-c", "user.email=bench@example.com"]
     for command in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Add the contracts"]):
