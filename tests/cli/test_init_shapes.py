@@ -208,6 +208,12 @@ def test_a_doubtful_reading_is_refused(rows, said, capsys):
     [
         (nouls(lambda i, yes, p: {"label": "up" if yes else "down", "noul": p}), "--yes up"),
         (
+            nouls(lambda i, yes, p: {"move": "up" if yes else "down", "part": i // 10, "p": p})[
+                ::-1
+            ],
+            "--yes up",
+        ),
+        (
             choices(
                 lambda i, gold, pred: (
                     plain(i, gold if i % 4 else f"{gold} or other", pred)

@@ -67,13 +67,17 @@ def answering(
     return Answering(primitive=primitive, fields=fields, scale=scale)
 
 
-def yes_labels(gold: Profile, name: str, inquiry: Inquiry) -> list[str]:
+def yes_labels(
+    gold: Profile, name: str, inquiry: Inquiry, chance: Profile | None = None
+) -> list[str]:
     """Which of two words means yes. `name` is that of the score or the question."""
     if gold.binary:
         return []
     if settled := [label for label in inquiry.yes if canonical(label) in gold.label_counts]:
         return settled
     labels = [gold.spelling(label) for label, _ in gold.label_counts.most_common(2)]
+    if chance:
+        labels.sort(key=lambda label: -trend(chance.chances, gold.flags(canonical(label))))
     named = [label for label in labels if words(label) and words(label) <= words(name)]
     named = best(named, len) or [label for label in labels if words(label) == {"positive"}]
     if len(named) != 1:
@@ -91,7 +95,7 @@ def _of_object(found: Prediction, gold: Profile | None, inquiry: Inquiry) -> Ans
         fields, question = {"actual": response[1]} if response[1] else {}, response[2]
     scored = [found.chance, found.distribution, *found.scores]
     scale = next((score.total or score.scale or 1 for score in scored if score), 1)
-    yes = yes_labels(gold, found.name, inquiry) if found.chance and gold else []
+    yes = yes_labels(gold, found.name, inquiry, found.chance) if found.chance and gold else []
     primitive = inquiry.type or found.primitive
     return Answering(primitive=primitive, fields=fields, question=question, scale=scale, yes=yes)
 
@@ -128,7 +132,9 @@ def _of_chance(
     """`side` is the answer that the chance was seen to be of."""
     found = Answering(primitive="noul", fields={"noul": chance.name}, scale=chance.scale or 1)
     if gold and not gold.binary:
-        found.yes = [side] if side and not inquiry.yes else yes_labels(gold, chance.name, inquiry)
+        found.yes = (
+            [side] if side and not inquiry.yes else yes_labels(gold, chance.name, inquiry, chance)
+        )
         return found
     found.yes = inquiry.yes
     if not inquiry.path("noul") and not inquiry.yes and (doubt := _doubt(chance, side, gold)):

@@ -20,7 +20,7 @@ from jev_calibration.cli.init.names import (
 )
 from jev_calibration.cli.init.positions import in_terms_of, possible_orders
 from jev_calibration.cli.init.predictions import Prediction, answer_objects, likelier_side
-from jev_calibration.cli.init.profile import MOSTLY, YES, Labels, Profile, trend
+from jev_calibration.cli.init.profile import MOSTLY, YES, Labels, Profile, canonical, trend
 from jev_calibration.cli.init.survey import Survey
 from jev_calibration.contract.sections import is_off
 
@@ -142,7 +142,8 @@ class GoldFinder:
     def _fits_chance(self, chance: Profile, gold: Profile) -> bool:
         two = [label for label, _ in gold.label_counts.most_common(2)]
         several = not gold.scalar and not gold.shares and max(map(len, gold.label_sets)) > 1
-        if several or (gold.share_in(two) < MOSTLY and not self._inquiry.yes):
+        yes = set(map(canonical, self._inquiry.yes))
+        if several or not (gold.share_in(yes) if yes else gold.share_in(two) >= MOSTLY):
             return False
         if gold in self.named and (is_score_name(chance.name) or shared(chance.name, gold.name)):
             return True
