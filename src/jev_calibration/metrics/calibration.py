@@ -1,4 +1,4 @@
-"""The metrics that compare bins with their scores and with bin other."""
+"""The metrics that compare bins with their scores and with each other."""
 
 from collections.abc import Sequence
 from fractions import Fraction
