@@ -183,3 +183,77 @@ def test_a_calibrated_score_is_green_with_no_signal():
         shares = rules.shares(rng)
         rows.append(rated(shares, rng.choices(range(3), shares)[0]))
     assert judge(rows, question={"type": "score"}, bins=None).passed
+
+
+def graded(**more):
+    row = rated([0.1, 0.2, 0.7], 2)
+    return [row | {"actual": row["actual"] | more}] * 40
+
+
+@pytest.mark.parametrize("outcome", [{"at_least": 0}, {"any_of": [0, 1, 2]}, {"within": 2}])
+def test_an_outcome_that_no_answer_could_miss_is_refused(outcome):
+    message = refusal(graded(), question={"type": "score"}, outcome=outcome)
+    assert "no answer could be wrong" in message
+
+
+def test_a_correct_level_does_not_say_which_side_gold_is_on():
+    rows = [row | {"expected": None, "correct": False} for row in graded()]
+    assert "needs gold labels" in refusal(rows, question={"type": "score"}, outcome={"at_least": 1})
+
+
+def test_names_must_fit_the_levels_that_were_recorded():
+    question = {"type": "score", "names": ["none", "low", "normal", "high"]}
+    assert "the distributions have 3" in refusal(graded(), question=question)
+    rows = graded(legend={"0": "low", "1": "normal", "2": "high"})
+    question["names"] = ["high", "normal", "low"]
+    assert "`names` lists high, normal" in judge(rows, question=question).checks["reading"].message
+
+
+def by_field(field, gates):
+    return {"gates": None, "slices": {"part": {"field": field, "gates": gates}}}
+
+
+def test_a_slice_by_answer_sees_the_flips_between_its_values():
+    rows = [
+        {"id": id, "repeat": repeat, "choice": answer, "confidence": 0.9}
+        for id, pair in enumerate(["aa"] * 40 + ["bb"] * 40 + ["ab"] * 10)
+        for repeat, answer in enumerate(pair)
+    ]
+    check = judge(rows, **by_field("answer", {"flip_rate": {"max": 0.1}})).checks["flip_rate[part]"]
+    assert [value.value for value in check.values] == [0.2, 0.2]
+
+
+@pytest.mark.parametrize("decide", ["measured", "significant"])
+@pytest.mark.parametrize("gate", ["latency", "spend"])
+def test_a_value_whose_calls_were_never_measured_is_not_small(gate, decide):
+    rows = block(0.9, 40, 36, lang="en", latency_ms=1, spend=0) + block(0.9, 40, 36, lang="de")
+    result = judge(rows, decide=decide, **by_field("lang", {gate: {"max": 100}}))
+    assert "for 'de', not judged" in result.checks[f"{gate}[part]"].message
+
+
+def test_an_outage_in_one_part_is_not_hidden_by_the_rest():
+    rows = answers("ok", "ok", 1000) + answers("fraud", "fraud", 12)
+    rows += answers(None, "fraud", 38, confidence=None, error="timeout")
+    recall = {"recall": {"min": 0.9, "label": "fraud"}}
+    result = judge(rows, **by_field("expected", {"accuracy": {"min": 0.9}}) | {"gates": recall})
+    assert failing(result) == ["recall", "accuracy[part]"]
+    assert all(
+        "38 of its 50 rows failed" in result.checks[name].message for name in failing(result)
+    )
+
+
+def test_labels_of_the_reviews_alone_give_no_figure_though_no_gate_needs_them():
+    rows = answers("a", None, 200) + block(0.5, 100, 50)
+    result = judge(rows, automation=REGION, gates=COVERAGE)
+    assert (result.passed, result.accuracy, result.ece) == (True, None, None)
+
+
+def test_a_log_is_no_reference_for_itself():
+    monitor = {"reference": "demo.jev.yaml", "gates": {"drift": {"max": 0.05}}}
+    result = judge(block(0.9, 100, 90, time="2026-01-05"), gates=None, monitor=monitor)
+    assert "this contract itself" in result.checks["monitor.drift"].message
+
+
+def test_a_rule_that_never_finds_its_answers_is_not_always_right():
+    Path("router.py").write_text("def decide(answers):\n    return answers.get('team', 'queue')\n")
+    assert failing(evaluate(write_decision(".", "router:decide", tickets(100)))) == ["reading"]

@@ -155,6 +155,8 @@ class _Evaluation:
         contract = self.contract
         assert contract.monitor
         path = Path(os.path.normpath(contract.folder.path / str(contract.monitor.reference)))
+        if path == contract.path:
+            return "it is this contract itself. Name one whose run is the normal traffic"
         try:
             reference = read_contract(
                 path, replace(contract.folder, path=path.parent), self.known, strict=False

@@ -38,6 +38,8 @@ def judge_slice(gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk
         measurement = metric(sample, limit, **gate.options)
         cases = len(sample) if measurement.cases is None else measurement.cases
         too_small = _is_too_small(gate, metric, value, sample, measurement, cases)
+        if metric.labelled and value != NO_VALUE and (outage := _outage(sample)):
+            measurement, too_small = replace(measurement, unjudged=outage), False
         judged = replace(measurement, unjudged=None) if too_small else measurement
         check = judge(gate, judged, metric.unit, risk, cases)
         if too_small and check.evidence != "breach":
@@ -55,6 +57,11 @@ def judge_slice(gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk
         reason += " itself needs"
         return replace(not_judged(gate, reason, metric.unit), values=values)
     return _combined(gate, counted, values)
+
+
+def _outage(sample: Sample) -> str | None:
+    """A value with no answer at all is left to the rule for values that have no valid case."""
+    return sample.outage(sample.rows) if len(sample.rows) >= SMALL and len(sample) else None
 
 
 def _is_too_small(
@@ -77,7 +84,7 @@ def _is_too_small(
     excluded = (
         metric.needs in ("automation", "cost") and not sample.run.eligible[sample.answered].any()
     )
-    return excluded or (gate.decide == "significant" and not sample.wrong.all())
+    return excluded or (gate.decide == "significant" and metric.labelled and not sample.wrong.all())
 
 
 def _combined(gate: Gate, counted: list[tuple[str, Check]], values: Sequence[SliceValue]) -> Check:

@@ -80,6 +80,10 @@ class Outcome(Struct, frozen=True, kw_only=True):
         chance = shares.chance(abs(shares.option - answer[shares.row]) <= self.within)
         return replace(selection, probability=chance)
 
+    def is_foregone(self, options: int, find: Callable[[str], int]) -> bool:
+        """Whether every case has the same outcome, whatever its answer and its gold label."""
+        return 0 < options - 1 <= self.within
+
     def nearest(self, answer: Ints, gold: Ints) -> Ints:
         """Of each row's right labels, the one that the answer is closest to."""
         if len(gold) == 1:
@@ -115,15 +119,21 @@ class YesOrNo(Outcome, frozen=True, kw_only=True):
         return f"yes is {' or '.join(self.any_of)}" if self.any_of else ""
 
     def project(self, selection: Selection, find: Callable[[str], int]) -> Selection:
-        chance, gold, options = selection.probability, selection.gold, range(len(selection.labels))
+        chance, gold = selection.probability, selection.gold
         if self.at_least or self.any_of:
-            chosen = options[find(self.at_least) :] if self.at_least else map(find, self.any_of)
-            yes = np.isin(options, list(chosen))
+            yes = self._yes(len(selection.labels), find)
             gold = np.append(yes, MISSING).astype(np.int32)[gold]
             if self.summed and (shares := selection.shares):
                 chance = shares.chance(yes[shares.option])
         answer = np.where(chance == MISSING, MISSING, chance >= HALF).astype(np.int32)
         return Selection(NO_AND_YES, answer, chance, gold)
+
+    def is_foregone(self, options: int, find: Callable[[str], int]) -> bool:
+        return self.summed and options > 1 and bool(self._yes(options, find).all())
+
+    def _yes(self, options: int, find: Callable[[str], int]) -> Flags:
+        chosen = range(find(self.at_least), options) if self.at_least else map(find, self.any_of)
+        return np.isin(range(options), list(chosen))
 
     def happened(self, answer: Ints, gold: Ints) -> Flags:
         return np.equal(gold, 1)

@@ -12,6 +12,7 @@ from jev_calibration.metrics.comparison import Comparison
 from jev_calibration.metrics.metric import SHARE, Measurement, Metric, NothingToCompare
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
+from jev_calibration.runs.run import ANSWERED, of_kind
 from jev_calibration.runs.sample_fit import MATERIAL
 from jev_calibration.stats.paired import Change, mean_change, quantile_change
 from jev_calibration.stats.terms import Terms
@@ -28,6 +29,10 @@ def flips(sample: Sample) -> Terms:
     run, rows = sample.run, sample.answered
     if run.repeated is None:
         return Terms(rows[:0], np.zeros(0, bool), run.traffic)
+    if len(sample.rows) < len(run):
+        # A slice by answer or by time parts a case's repeats, and would part the very flips.
+        same_case = np.isin(run.repeated, run.repeated[rows])
+        rows = np.flatnonzero(same_case & of_kind(run.kind, *ANSWERED))
     case = run.repeated[rows]
     flipped = straddling(case, run.answer.codes[rows].astype(np.int64) * 2 + run.automated[rows])
     _, first, count = np.unique(case, return_index=True, return_counts=True)
@@ -72,7 +77,7 @@ def flip_rate(sample: Sample, limit: Fraction) -> Measurement:
 def latency(sample: Sample, limit: Fraction, quantile: float = 0.95) -> Measurement:
     terms = latencies(sample)
     if lack := _lack(sample, terms, _NO_LATENCY):
-        return Measurement(None, cases=len(terms), unjudged=lack)
+        return Measurement(None, cases=len(sample.answered), unjudged=lack)
     value, finding = terms.quantile(quantile), f"{100 * quantile:g}% of calls take up to {{}} ms"
     return Measurement(
         value.value, value.bounds, finding, lambda: _largest(sample, terms, limit), cases=len(terms)
@@ -82,7 +87,7 @@ def latency(sample: Sample, limit: Fraction, quantile: float = 0.95) -> Measurem
 def spend(sample: Sample, limit: Fraction, price: float | None = None) -> Measurement:
     terms = spending(sample, price)
     if lack := _lack(sample, terms, _NO_SPEND):
-        return Measurement(None, cases=len(terms), unjudged=lack)
+        return Measurement(None, cases=len(sample.answered), unjudged=lack)
     mean = terms.mean()
     # Twelve digits drop the error of floats, so that a spend on its limit is exactly on it.
     value = Fraction(f"{float(mean.value):.12g}")

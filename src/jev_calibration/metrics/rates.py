@@ -86,7 +86,12 @@ def recall(sample: Sample, limit: Fraction, label: str | None = None) -> Measure
         "automated and right" if sample.contract.automation else "right",
     )
     measured = _share(sample, terms, f"recall{_of(label)} is {{{{}}}} ({{}} {how})", blamed=False)
-    return replace(measured, unjudged=_too_few(sample, terms, _having(label)))
+    unjudged = _too_few(sample, terms, _having(label))
+    # In a sample, failed calls go to review and are labelled far more often than the rest.
+    if label and not sample.contract.sampling and not unjudged:
+        outage = sample.outage(sample.with_gold(label, failed_too=True))
+        unjudged = outage and f"for the gold label {quoted(label)}, {outage}"
+    return replace(measured, unjudged=unjudged)
 
 
 def miss_rate(sample: Sample, limit: Fraction, label: str | None = None) -> Measurement:

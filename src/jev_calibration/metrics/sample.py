@@ -13,7 +13,16 @@ from jev_calibration.contract.sections import Binning
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.runs.extract import Field
 from jev_calibration.runs.options import Options
-from jev_calibration.runs.run import ANOTHER, ANSWERED, LABELLED, Kind, Population, Run, of_kind
+from jev_calibration.runs.run import (
+    ANOTHER,
+    ANSWERED,
+    LABELLED,
+    UNANSWERED,
+    Kind,
+    Population,
+    Run,
+    of_kind,
+)
 from jev_calibration.sources.columns import MISSING, Category
 from jev_calibration.stats.binning import Bin, default_bin_count, equal_count, equal_width
 from jev_calibration.stats.bounds import Estimate
@@ -165,10 +174,10 @@ class Sample:
     def code_of(self, label: str) -> int:
         return (self.run.aliases or Options.of(self.run.answer.names).find)(label)
 
-    def with_gold(self, label: str | None) -> Ints:
+    def with_gold(self, label: str | None, *, failed_too: bool = False) -> Ints:
         """A case that has several right labels counts for each, whatever its answer."""
         self._require_gold()
-        rows, gold = self.labelled, self.run.gold
+        rows, gold = self.rows if failed_too else self.labelled, self.run.gold
         return rows if label is None else rows[(gold[:, rows] == self.code_of(label)).any(axis=0)]
 
     def column(self, field: Field) -> Category:
@@ -200,6 +209,14 @@ class Sample:
 
     def automated_errors(self) -> Offenders:
         return Offenders.by_confidence(self.run, self.region[self.run.wrong[self.region]])
+
+    def outage(self, rows: Ints) -> str | None:
+        """`failure_rate` is of the whole run, so it can miss that most of these calls failed."""
+        failed = np.count_nonzero(of_kind(self.run.kind[rows], *UNANSWERED))
+        allowed = max(self.contract.limit_of("failure_rate") or 0, 0.5) * len(rows)
+        if failed <= max(allowed, self.contract.bins.min_cases // 2):
+            return None
+        return f"{failed:,} of its {len(rows):,} rows failed or are invalid"
 
     def too_few_automated(self) -> str | None:
         automated, least = self.distinct(self.region), self.contract.bins.min_cases

@@ -11,6 +11,7 @@ from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints
 from jev_calibration.contract.consistency import named_labels
 from jev_calibration.contract.labels import loosely
 from jev_calibration.contract.model import Contract
+from jev_calibration.errors import listing, quoted
 from jev_calibration.runs.extract import Extract, Field, Origin, either
 from jev_calibration.runs.gold import labels_of
 from jev_calibration.runs.joining import Wanted, split_key
@@ -139,6 +140,12 @@ class _Decider:
             explain=self._explain,
         )
         misreadings = mismatched_labels(contract, run)
+        if self.labels is None and len(options.labels) == 1 and contract.needs_labels:
+            misreadings.append(
+                f"the rule returns {quoted(options.labels[0])} for every answer and every gold "
+                "label, so no action could be wrong. Check that it reads the answers by the "
+                f"questions' names ({listing(self.runs)})"
+            )
         return replace(run, provenance=replace(run.provenance, misreadings=misreadings))
 
     def _kinds(self) -> tuple[Ints, Category]:

@@ -10,7 +10,7 @@ from jev_calibration.contract.consistency import outcome_labels
 from jev_calibration.contract.labels import loosely, nearly
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.outcome import Selection
-from jev_calibration.errors import RunError, quoted, suggestion
+from jev_calibration.errors import RunError, listing, quoted, suggestion
 from jev_calibration.runs.answers import Answers
 from jev_calibration.runs.extract import Field
 from jev_calibration.runs.gold import labels_of
@@ -52,6 +52,9 @@ def match(contract: Contract, joined: Joined, answers: Answers) -> tuple[Selecti
     check_named(contract, outcome_labels(contract), options, needed=True)
     if len(answers.offered) > 1 and not contract.question.options:
         _check_offered(contract, options)
+    if contract.outcome.is_foregone(len(options.labels), options.find):
+        problem = f"this outcome takes in every option ({listing(options.labels)})"
+        raise contract.error(f"{problem}, so no answer could be wrong. Narrow it.", "outcome")
     answer = joined.padded(answers.label.translate(list(map(options.find, answers.label.names))))
     probability, shares = joined.padded(answers.probability), answers.shares
     if shares:
@@ -106,9 +109,12 @@ def _options(contract: Contract, joined: Joined, answers: Answers, gold: Sequenc
     if question.type == "noul":
         named = [label for label, _ in outcome_labels(contract)]
         return choice_options(None, (), (), gold) if named else YES_OR_NO
-    options = score_options(
-        legend_of(contract, joined, answers) or question.names, *seen, names=question.names
-    )
+    legend, levels = legend_of(contract, joined, answers), len(answers.offered)
+    if not legend and question.names and 1 < levels < len(question.names):
+        problem = f"`names` has {len(question.names)} levels, and the distributions have {levels}."
+        remedy = "Name each level once, or list them all as `criteria`."
+        raise contract.error(f"{problem} {remedy}", "question", "names")
+    options = score_options(legend or question.names, *seen, names=question.names)
     outcome = contract.outcome
     if not options.ordered and (
         getattr(outcome, "at_least", None)

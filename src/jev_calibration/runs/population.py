@@ -138,13 +138,11 @@ class Classifier:
         if not self._by_verdict:
             return judged
         correct, answer = self._flags("correct"), np.maximum(judged.answer, MISSING)
+        if self.contract.outcome.needs_shares:
+            problem = "this outcome needs gold labels, and the run only says which were correct."
+            raise self.contract.error(f"{problem} Map `expected`.", "outcome")
         if self.contract.outcome.kind == "yes":
             labels, other = judged.labels, 1 - answer
-        elif self.contract.outcome.within:
-            problem = (
-                "`within` needs gold levels, and the run only says which answers were correct."
-            )
-            raise self.contract.error(problem, "outcome")
         else:
             labels, other = [*judged.labels, ANOTHER], np.full_like(answer, len(judged.labels))
         gold = np.where(

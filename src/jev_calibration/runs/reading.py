@@ -8,6 +8,7 @@ import numpy as np
 from jev_calibration.arrays import MISSING, ONE, Flags
 from jev_calibration.contract.labels import loosely, nearly
 from jev_calibration.contract.model import Contract, is_alias
+from jev_calibration.contract.question import Question
 from jev_calibration.errors import listing, quoted
 from jev_calibration.runs.joining import split_key
 from jev_calibration.runs.run import ANSWERED, Kind, Run, of_kind
@@ -29,7 +30,7 @@ def find_misreadings(
         *_score_is_outcome(run, valid),
         *_error_is_outcome(contract, run, valid, scored_failures),
         *mismatched_labels(contract, run),
-        *_legend_disagrees(contract.question.described, legends),
+        *_legend_disagrees(contract.question, legends),
         *_split_is_misspelt(contract.split, splits),
     ]
 
@@ -113,9 +114,9 @@ def _review_is_misnamed(contract: Contract, run: Run, valid: Flags) -> Iterator[
     unused = [action for action in named if loosely(action) not in taken]
     if valid.any():
         # Gold that is all one action says nothing of which others can be right.
-        doubtful = (unused or not named) and len(run.expected[valid].present()) > 1
+        doubtful = bool(unused or not named) and len(run.expected[valid].present()) > 1
     else:
-        doubtful = unused and unused == named
+        doubtful = bool(unused) and unused == named
     if not doubtful:
         return
     counts = np.bincount(run.answer.codes[run.automated], minlength=len(run.answer.names))
@@ -128,16 +129,19 @@ def _review_is_misnamed(contract: Contract, run: Run, valid: Flags) -> Iterator[
         )
 
 
-def _legend_disagrees(criteria: Sequence[str], legends: Sequence[Sequence[str]]) -> Iterator[str]:
+def _legend_disagrees(question: Question, legends: Sequence[Sequence[str]]) -> Iterator[str]:
     """The wording of the levels may differ, but not their number or their order."""
-    listed = criteria or (legends[0] if legends else ())
+    key, stated = (
+        ("criteria", question.described) if question.described else ("names", question.names)
+    )
+    listed = stated or (legends[0] if legends else ())
     places = {loosely(level): place for place, level in enumerate(listed)}
     for legend in legends:
         moved = any(
             places.get(loosely(level), place) != place for place, level in enumerate(legend)
         )
         if moved or len(legend) != len(listed):
-            other = "`criteria` lists" if criteria else "other rows have"
+            other = f"`{key}` lists" if stated else "other rows have"
             yield (
                 f"the recorded legend has the levels {listing(legend, 10)}, and {other} "
                 f"{listing(listed, 10)}. Record the run again, or list the levels as they "

@@ -40,7 +40,9 @@ def check_sample(contract: Contract, run: Run) -> tuple[list[str], list[str]]:
     sampling = contract.sampling
     answered, labelled = of_kind(run.kind, *ANSWERED), of_kind(run.kind, *LABELLED)
     if sampling is None:
-        return list(_uneven(run, answered, labelled)), []
+        uneven = list(_uneven(run, answered, labelled))
+        # Where no gate needs the labels they fail nothing, but figures from them would be biased.
+        return (uneven, []) if contract.needs_labels else ([], ["in the run"] * len(uneven))
     due = _due(contract, run, answered)
     if sampling.weight:
         return list(_weighed_without_label(contract, run, due, labelled)), []

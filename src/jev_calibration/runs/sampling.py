@@ -20,7 +20,7 @@ def with_sampling(contract: Contract, run: Run) -> Run:
     """The run with its weights, and with what is wrong with its labels as a sample."""
     sampling = contract.sampling
     if sampling is None and not (
-        contract.needs_labels and of_kind(run.kind, Kind.unlabelled).any()
+        of_kind(run.kind, Kind.unlabelled).any() and of_kind(run.kind, *LABELLED).any()
     ):
         return run
     if sampling:
