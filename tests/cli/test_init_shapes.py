@@ -195,6 +195,7 @@ def test_a_noul_needs_no_option(shape):
             choices(lambda i, gold, pred: plain(i, OPTIONS.index(gold) + 1, OPTIONS.index(pred))),
             "may be coded differently",
         ),
+        ([*choices(plain), {"id": "Total", "conf": 36}], "confidence is 36"),
         (choices(lambda i, gold, pred: {"a": gold, "b": pred, "conf": 0.9}), "--field"),
     ],
 )

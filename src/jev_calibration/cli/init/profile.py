@@ -96,9 +96,11 @@ class Profile:
         if not self.numeric:
             return None
         known = self.numbers[np.isfinite(self.numbers)]
-        if ((known >= 0) & (known <= 1.001)).mean() >= 0.98:
+        # A few strays, such as a total, are for the reader to name. They do not change the scale.
+        if ((known >= 0) & (known <= 1.001)).mean() >= (0.75 if self.fractional else 0.98):
             return 1
-        return 100 if known.min() >= 0 and 20 < known.max() <= 100 else None
+        percent = known.min() >= 0 and 20 < known.max() <= 100 and (known > 1).mean() > 0.1
+        return 100 if percent else None
 
     @cached_property
     def chances(self) -> Floats:
