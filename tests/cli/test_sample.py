@@ -22,7 +22,7 @@ from support import commit, write_contract, write_rows
 
 from jev_calibration import evaluate
 from jev_calibration.cli.main import main
-from jev_calibration.cli.sample_plan import pick
+from jev_calibration.cli.sample.plan import pick
 
 pytestmark = pytest.mark.usefixtures("folder")
 

@@ -1,4 +1,4 @@
-"""`jev-calibration sample`."""
+"""Writes the sheet of cases to label, and says how the contract is to read it."""
 
 import io
 import os
@@ -15,8 +15,8 @@ from msgspec.structs import replace
 from jev_calibration.api import load_contract
 from jev_calibration.arrays import MISSING, Flags, Ints
 from jev_calibration.cli.console import say
-from jev_calibration.cli.sample_outlook import outlook
-from jev_calibration.cli.sample_plan import Picks, pick
+from jev_calibration.cli.sample.outlook import outlook
+from jev_calibration.cli.sample.plan import Picks, pick
 from jev_calibration.cli.spreadsheet import write_csv
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import Baseline, Labels, Sampling

@@ -1,0 +1,1 @@
+"""`jev-calibration sample`: picks the unlabelled cases that are most worth labelling."""
