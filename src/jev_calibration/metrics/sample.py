@@ -165,7 +165,9 @@ class Sample:
         design = self.run.design
         if design.weights is None or design.unit is None or not len(rows):
             return design
-        return replace(design, unseen=float(design.weights[design.unit[rows]].max()))
+        present = np.zeros(len(design.weights), bool)
+        present[design.unit[rows]] = True
+        return replace(design, unseen=float(design.weights[present].max()))
 
     def terms(self, rows: Ints, values: Any, *, in_region: bool = False) -> Terms:
         """Of labelled rows. `in_region` says that only automated rows can count."""

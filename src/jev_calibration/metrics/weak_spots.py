@@ -59,7 +59,7 @@ class _Outcome(Struct, frozen=True):
 
     def shows_in(self, column: Category) -> bool:
         """Whether a field is the gold label, the answer, the score or the verdict in disguise."""
-        codes = (column.codes - MISSING).astype(np.intp)
+        codes = column.codes - MISSING
         verdicts, by_score = _table(codes, self.wrong), _table(codes, self.stratum)
         right, wrong = verdicts[1:].sum(axis=0)
         if _told(verdicts) >= _COPY or _told(by_score.T) >= _COPY or wrong > 20 * right:
@@ -73,7 +73,9 @@ class _Outcome(Struct, frozen=True):
 
 def _table(first: Ints, second: Ints | Flags) -> Ints:
     shape = int(first.max()) + 1, int(second.max()) + 1
-    return np.bincount(first * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
+    cell = np.multiply(first, shape[1], dtype=np.intp)
+    cell += second
+    return np.bincount(cell, minlength=shape[0] * shape[1]).reshape(shape)
 
 
 def _told(table: Ints) -> float:

@@ -82,7 +82,7 @@ class Classifier:
             score=self._score,
             other_score=self._signals.columns[OTHER_SIGNAL[self._signals.signal]],
             trigger=self._trigger,
-            answer=Category(answer, judged.labels),
+            answer=Category.compact(answer, judged.labels),
             expected=Category(self._expected, judged.labels),
             gold=judged.gold,
             outcome=asserted != wrong,

@@ -82,7 +82,7 @@ def as_traits(columns: dict[str, Category]) -> dict[str, Category]:
             codes = [places.get(value, MISSING) for value in column.names]
             merged = Category(np.arange(len(present)), present).merged(loosely)
             lookup = [MISSING if code == MISSING else merged.codes[code] for code in codes]
-            traits[name] = Category(column.translate(lookup), merged.names)
+            traits[name] = Category.compact(column.translate(lookup), merged.names)
     return dict(list(traits.items())[:_MOST_FIELDS])
 
 
