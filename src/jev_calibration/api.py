@@ -78,7 +78,7 @@ def evaluate(
         }
     if not isinstance(contract, Contract):
         contract = load_contract(contract, metrics=metrics)
-    if rows and contract.decision and contract.decision.rule:
+    if rows and contract.has_rule:
         raise CalibrationError(
             "a decision reads the runs of the contracts that it uses, so it takes no `run`.",
             contract.file,

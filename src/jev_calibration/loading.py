@@ -102,7 +102,7 @@ def load(
     """`extra` is read too. `prefer` is the signal to take if the contract states none."""
     needed = _wanted_by(contract)
     wanted = needed | extra if extra else needed
-    if contract.decision and contract.decision.rule:
+    if contract.has_rule:
         loaded = _load_decision(contract, readers, wanted)
     else:
         sources = open_sources(contract, readers, rows)

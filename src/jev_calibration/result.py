@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from jev_calibration.arrays import Flags
+from jev_calibration.arrays import MISSING, Flags
 from jev_calibration.checks.check import Check
 from jev_calibration.checks.judgement import Context, Judgement
 from jev_calibration.contract.binding import bind
@@ -27,7 +27,7 @@ from jev_calibration.runs.extract import Field
 from jev_calibration.runs.joining import Wanted
 from jev_calibration.runs.run import Run
 from jev_calibration.runs.sampling import with_sampling
-from jev_calibration.sources.columns import MISSING, Category
+from jev_calibration.sources.columns import Category
 from jev_calibration.sources.source import RowSource
 from jev_calibration.text import as_text
 
@@ -215,5 +215,7 @@ class Result(Judgement):
         if failed := [check for check in checks if not check.passed]:
             report = build_report(self, 0)
             entries = (check_entry(self.contract, check, 0, CASES_SHOWN) for check in failed)
-            texts = ("\n".join(text for text, _ in failure_lines(report, e)) for e in entries)
+            texts = (
+                "\n".join(text for text, _ in failure_lines(report, entry)) for entry in entries
+            )
             raise AssertionError("\n\n".join(texts))

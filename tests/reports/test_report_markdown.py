@@ -19,7 +19,7 @@ from report_support import (
 from support import block, calibrated, failed, inverted, judge
 
 from jev_calibration.reports import markdown_text
-from jev_calibration.reports.wording import Table
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.text import log_safe, printable
 
 pytestmark = pytest.mark.usefixtures("folder")

@@ -5,13 +5,14 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from jev_calibration.sources.batch import RowError
-from jev_calibration.sources.columns import CategoryBuilder, window_text
+from jev_calibration.sources.columns import CategoryBuilder
+from jev_calibration.sources.times import WindowText
 
 MIDNIGHT = datetime(2026, 1, 15, tzinfo=UTC)
 
 
 def days(times):
-    builder = CategoryBuilder(window_text("day"))
+    builder = CategoryBuilder(WindowText("day"))
     builder.add(times, len(times))
     return list(map(builder.build().name, range(len(times))))
 

@@ -68,6 +68,15 @@ class Verdict(Struct, frozen=True, kw_only=True):
     details: Sequence[str] = ()
     """Lines to show as they are, such as a diff."""
 
+    @property
+    def metric(self) -> str:
+        return self.name.partition("[")[0].rpartition(".")[2]
+
+    @property
+    def pinned(self) -> bool:
+        """Whether it compares with the `baseline` file while others compare with a git ref."""
+        return self.kind == "regression" and self.name.endswith("[pinned]")
+
 
 class Check(Verdict, frozen=True, kw_only=True):
     bins: Sequence[Bin] = ()

@@ -9,11 +9,9 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from msgspec import Struct
 
 from jev_calibration.api import evaluate
-from jev_calibration.arrays import MISSING
 from jev_calibration.checks.check import Check
 from jev_calibration.cli.console import say
 from jev_calibration.cli.contracts import with_built_in_gates
@@ -23,8 +21,8 @@ from jev_calibration.dataset import states_of
 from jev_calibration.errors import CalibrationError, listing, quoted, suggestion
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.reports.listing import worth_opening
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.reports.terminal import table_lines
-from jev_calibration.reports.wording import Table
 from jev_calibration.result import Result
 from jev_calibration.runs.run import Case
 from jev_calibration.text import as_text, counted, log_safe, wrapped
@@ -117,18 +115,10 @@ def _merged(result: Result, lists: Sequence[tuple[Check, Offenders]]) -> dict[st
 
 def _with_earlier(result: Result, check: Check, offenders: Offenders) -> Iterator[Offender]:
     yield from map(Offender, offenders.listed)
-    pinned = check.kind == "regression" and check.name.endswith("[pinned]")
-    comparison = result.pinned_comparison if pinned else result.comparison
-    pair_of = np.full(len(result.run), MISSING)
-    if comparison is not None:
-        pair_of[comparison.rows] = np.arange(len(comparison.rows))
+    comparison = result.pinned_comparison if check.pinned else result.comparison
     for part in offenders.parts:
         for row in part.first(len(part.rows)).tolist():
-            # A case that is gone is a row of the baseline itself.
-            pair = int(pair_of[row]) if part.run is result.run else MISSING
-            earlier = (
-                None if comparison is None or pair == MISSING else comparison.earlier.case(pair)
-            )
+            earlier = None if comparison is None else comparison.earlier_case(part.run, row)
             yield Offender(part.run.case(row), earlier)
 
 

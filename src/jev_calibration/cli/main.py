@@ -15,7 +15,10 @@ _COMMANDS = {
     "freeze": ("freeze", "write the lock for a run that was recorded some other way"),
     "threshold": ("threshold", "find the lowest automation threshold whose error is certified"),
     "cases": ("cases", "list the cases behind a failed check, with their state"),
-    "compare": ("compare", "set candidate wordings, models or runs beside a contract's own run"),
+    "compare": (
+        "compare.command",
+        "set candidate wordings, models or runs beside a contract's own run",
+    ),
     "sample": ("sample.command", "pick the unlabelled cases that are most worth labelling"),
     "schema": ("schema", "print the JSON Schema of a contract, for editors"),
 }

@@ -59,7 +59,9 @@ class _Binder:
                 return None
             raise self._error(node, name, "has no value. Give it one, or remove it.")
         choices = tuple(choice for choice in choices if choice is not NoneType)
-        chosen = next((c for c in choices if _shape(_bare(c)) is type(node.value)), None)
+        chosen = next(
+            (choice for choice in choices if _shape(_bare(choice)) is type(node.value)), None
+        )
         if chosen is None:
             wanted = " or ".join(self._describe(_bare(choice)) for choice in choices)
             found = f", not {quoted(node.value)}" if isinstance(node.value, str) else ""

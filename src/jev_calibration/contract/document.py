@@ -43,9 +43,6 @@ class Node(Struct, frozen=True):
             node = children.get(key) or Node("", node.line, True, node.file)
         return node
 
-    def line_of(self, *keys: str) -> int:
-        return self.child(*keys).line
-
     @property
     def folder(self) -> Path:
         """Where the paths start that were written here."""

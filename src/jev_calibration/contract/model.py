@@ -150,6 +150,16 @@ class Contract(Struct, frozen=True, kw_only=True):
         return list(self.decision.uses.values() if self.decision else ()) or [self]
 
     @property
+    def has_rule(self) -> bool:
+        """Whether its run is what the application's rule makes of other runs."""
+        return bool(self.decision and self.decision.rule)
+
+    @property
+    def gates_whole_run(self) -> bool:
+        """Whether it has gates other than monitors, which look at one window after another."""
+        return any(gate.kind in ("gate", "slice") for gate in self.gates)
+
+    @property
     def has_baseline(self) -> bool:
         return any(owner.baseline for owner in self.run_owners)
 

@@ -6,10 +6,11 @@ from typing import Any
 import msgspec
 
 from jev_calibration.contract.model import Contract
-from jev_calibration.dataset.columns import GOLD, DatasetColumns, gold_within
+from jev_calibration.dataset.columns import DatasetColumns, gold_within
 from jev_calibration.dataset.states import Images, StateBuilder, StateError
 from jev_calibration.errors import RunError, quoted
 from jev_calibration.loading import Readers
+from jev_calibration.runs.gold import GOLD
 from jev_calibration.sources.batch import RowError
 
 

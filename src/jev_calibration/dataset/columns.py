@@ -11,7 +11,7 @@ from jev_calibration.contract.sections import Dataset, is_off
 from jev_calibration.errors import RunError, quoted
 from jev_calibration.loading import Readers, open_source
 from jev_calibration.paths import Folder
-from jev_calibration.runs.gold import GoldSpeller
+from jev_calibration.runs.gold import GOLD, GoldSpeller
 from jev_calibration.sources.batch import (
     KEY,
     Batch,
@@ -28,8 +28,6 @@ from jev_calibration.sources.ids import id_texts
 from jev_calibration.sources.literals import literal_as_json
 from jev_calibration.sources.table import Table
 from jev_calibration.text import fold
-
-GOLD = ("expected", "acceptable")
 
 
 def mapping_of(dataset: Dataset) -> dict[str, list[str]]:

@@ -93,7 +93,7 @@ def _since_baseline(earlier: "Earlier", now: lock.Lock | None) -> Drift | None:
 
 
 def _needs_lock(contract: Contract, run: Run) -> str | None:
-    if contract.decision and contract.decision.rule:
+    if contract.has_rule:
         return None
     if contract.question.worded:
         return "states its wording"

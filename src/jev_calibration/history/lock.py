@@ -26,7 +26,6 @@ FORMAT = 1
 _ASKED = ("model", "provider", "state_version")
 VERSIONS = ("version", "dataset_version")
 _PATHS = ("run.path", "run.labels.path", "dataset.path")
-GOLD = ("expected", "acceptable")
 
 
 class _AnyLock(msgspec.Struct):
@@ -69,10 +68,10 @@ def current_lock(contract: Contract, *, files: bool = True) -> Lock:
     """All that can be known without reading any rows."""
     labels, question, folder = contract.run.labels, contract.question.as_sent(), contract.folder
     # A rule has no run of its own, and a monitored log and its labels keep growing.
-    fixed = files and not contract.monitor and not has_rule(contract)
+    fixed = files and not contract.monitor and not contract.has_rule
     # A rule asks nothing, though it may inherit a model with its questions' defaults.
     versions = {key: getattr(contract, key) for key in (*VERSIONS, *_ASKED)}
-    if has_rule(contract):
+    if contract.has_rule:
         versions |= dict.fromkeys(_ASKED)
     dataset = {}
     if files and contract.dataset:
@@ -91,10 +90,6 @@ def current_lock(contract: Contract, *, files: bool = True) -> Lock:
         reading=_reading(contract),
         resolved=contract.resolved,
     )
-
-
-def has_rule(contract: Contract) -> bool:
-    return bool(contract.decision and contract.decision.rule)
 
 
 def _reading(contract: Contract) -> dict[str, Any]:

@@ -5,8 +5,9 @@ from typing import Any
 
 from jev_calibration.contract.model import Contract
 from jev_calibration.errors import ContractError, listing
-from jev_calibration.history.lock import GOLD, VERSIONS, Lock, changed_keys, read_lock
+from jev_calibration.history.lock import VERSIONS, Lock, changed_keys, read_lock
 from jev_calibration.history.settings import differences, flattened
+from jev_calibration.runs.gold import GOLD
 
 
 def dataset_changes(old: Lock, new: Lock) -> list[str]:

@@ -8,7 +8,8 @@ from jev_calibration.history.digests import (
     dataset_digests,
     label_digests,
 )
-from jev_calibration.history.lock import GOLD, Lock, current_lock, has_rule, same_run
+from jev_calibration.history.lock import Lock, current_lock, same_run
+from jev_calibration.runs.gold import GOLD
 from jev_calibration.runs.run import Run
 
 
@@ -24,7 +25,7 @@ def whole_lock(contract: Contract, now: Lock, run: Run | None, frozen: Lock | No
             *run.numbers,
         ]
         now = replace(now, label_fields=label_digests(contract, run, dict.fromkeys(fields)))
-    if run is not None and has_rule(contract) and not contract.monitor:
+    if run is not None and contract.has_rule and not contract.monitor:
         now = replace(now, right_actions=action_digests(run))
     if not now.dataset:
         return _with_dataset_of(frozen, now) if frozen and contract.dataset else now
@@ -40,7 +41,7 @@ def lock_like(contract: Contract, run: Run, frozen: Lock) -> Lock:
         same = frozen.labels == now.labels
         fields = frozen.label_fields if same else label_digests(contract, run, frozen.label_fields)
         now = replace(now, label_fields=fields)
-    if frozen.right_actions is not None and has_rule(contract):
+    if frozen.right_actions is not None and contract.has_rule:
         now = replace(now, right_actions=action_digests(run))
     if frozen.states and contract.dataset:
         same = (frozen.dataset, frozen.reading) == (now.dataset, now.reading)

@@ -39,7 +39,8 @@ def scored_change(
                 f"the baseline records only {old}, and this run is judged on {new}"
             )
         before, after = (
-            Side(s.billionths, s.outcomes, s.asserted, s.tally, s.bins) for s in comparison.paired
+            Side(sample.billionths, sample.outcomes, sample.asserted, sample.tally, sample.bins)
+            for sample in comparison.paired
         )
         return statistic(before, after, comparison.paired[1].run.design[comparison.paired[1].valid])
 

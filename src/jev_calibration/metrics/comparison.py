@@ -12,7 +12,7 @@ from jev_calibration.contract.model import Contract
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
 from jev_calibration.runs.options import UNKNOWN, Options
-from jev_calibration.runs.run import ANSWERED, LABELLED, Kind, Run, of_kind
+from jev_calibration.runs.run import ANSWERED, LABELLED, Case, Kind, Run, of_kind
 from jev_calibration.sources.columns import Category
 
 
@@ -90,6 +90,17 @@ class Comparison:
             distance=distance,
         )
         return Sample(self.contract, before), Sample(self.contract, replace(now, kind=kind))
+
+    def earlier_case(self, run: Run, row: int) -> Case | None:
+        """The baseline's record of a row of today's run. A row of any other run has none."""
+        pair = self._pair_of_row[row] if run is self.run else MISSING
+        return None if pair == MISSING else self.earlier.case(int(pair))
+
+    @cached_property
+    def _pair_of_row(self) -> Ints:
+        pairs = np.full(len(self.run), MISSING)
+        pairs[self.rows] = np.arange(len(self.rows))
+        return pairs
 
     @cached_property
     def same_region(self) -> bool:

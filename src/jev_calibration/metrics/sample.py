@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
-from jev_calibration.arrays import ONE, Flags, Floats, Ints, starts
+from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints, starts
 from jev_calibration.contract.model import Contract
 from jev_calibration.contract.sections import Binning
 from jev_calibration.metrics.offenders import Offenders
@@ -23,7 +23,7 @@ from jev_calibration.runs.run import (
     Run,
     of_kind,
 )
-from jev_calibration.sources.columns import MISSING, Category
+from jev_calibration.sources.columns import Category
 from jev_calibration.stats.binning import Bin, default_bin_count, equal_count, equal_width
 from jev_calibration.stats.bounds import Estimate
 from jev_calibration.stats.ece import ece, noise_floor

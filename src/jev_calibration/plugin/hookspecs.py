@@ -27,3 +27,8 @@ def pytest_jev_calibration_metrics(config: pytest.Config) -> Iterable[Metric] | 
 @pytest.hookspec
 def pytest_jev_calibration_result(config: pytest.Config, result: Result) -> None:
     """Receive each gated contract's result, once. Under xdist this is called on a worker."""
+
+
+def added_readers(config: pytest.Config) -> dict[str, RowReader]:
+    added = config.hook.pytest_jev_calibration_readers(config=config)
+    return {suffix.lower(): reader for hook in added for suffix, reader in hook.items()}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from jev_calibration.plugin.failure import CheckFailure
+from jev_calibration.plugin.hookspecs import added_readers
 from jev_calibration.reports.github import step_summary
 from jev_calibration.text import log_safe
 
@@ -26,9 +27,7 @@ def report_of(config: pytest.Config, result: "Result") -> "Report":
     if config.option.jev_calibration_show_state and report.listing.cases:
         from jev_calibration.reports.states import with_states
 
-        added = config.hook.pytest_jev_calibration_readers(config=config)
-        readers = {suffix.lower(): reader for hook in added for suffix, reader in hook.items()}
-        return with_states(report, result.contract, readers)
+        return with_states(report, result.contract, added_readers(config))
     return report
 
 

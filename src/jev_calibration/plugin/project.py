@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from jev_calibration.discovery import PATHS_SETTING, contracts_in, identity
 from jev_calibration.errors import CalibrationError, ContractError, listing, quoted, suggestion
 from jev_calibration.paths import Folder
+from jev_calibration.plugin.hookspecs import added_readers
 from jev_calibration.plugin.presentation import report_of
 from jev_calibration.text import log_safe
 
@@ -89,8 +90,7 @@ class Project:
         from jev_calibration.api import evaluate
 
         def judge() -> "Result":
-            added = self.config.hook.pytest_jev_calibration_readers(config=self.config)
-            readers = {suffix.lower(): reader for hook in added for suffix, reader in hook.items()}
+            readers = added_readers(self.config)
             return evaluate(contract, metrics=self._metrics, readers=readers, baseline=self.ref)
 
         return _once(self._results, contract.path, judge)

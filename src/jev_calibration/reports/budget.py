@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from jev_calibration.reports.wording import Table
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.text import counted, printable
 
 _SHORTEST_CELL = 60

@@ -120,7 +120,10 @@ def check_entry(
     return _entry(
         model.CheckEntry,
         check,
-        values=[_entry(model.ValueEntry, v, case_ids=v.offenders.ids(ids)) for v in check.values],
+        values=[
+            _entry(model.ValueEntry, value, case_ids=value.offenders.ids(ids))
+            for value in check.values
+        ],
         bins=() if check.passed else _bins(contract, check.bins),
         case_ids=check.offenders.ids(ids),
         case_count=len(check.offenders),

@@ -34,11 +34,11 @@ def likely_causes(report: Report, judged: Judgement) -> list[Cause]:
 class _Inquiry:
     def __init__(self, report: Report, judged: Judgement) -> None:
         self.report, self.judged = report, judged
-        self.standing = {c.name: c for c in report.failed if c.kind == "standing"}
+        self.standing = {check.name: check for check in report.failed if check.kind == "standing"}
         gates = [check for check in report.failed if check.kind != "standing"]
         self.measured = [check for check in gates if check.value is not None]
         self.unjudged = [check for check in gates if check.value is None]
-        self.of_answers = [c for c in self.measured if c.metric not in _NOT_OF_ANSWERS]
+        self.of_answers = [check for check in self.measured if check.metric not in _NOT_OF_ANSWERS]
         from_file = judged.contract.has_baseline and report.pinned is None
         regressed = any(check.kind == "regression" for check in gates)
         self._ref = (
@@ -102,7 +102,11 @@ class _Inquiry:
                 self._command("cases", "--check", check.name),
             )
         unanswered = population.failed + population.invalid
-        lost_rows = [c for c in self.report.failed if c.metric in ("failure_rate", "excluded_rate")]
+        lost_rows = [
+            check
+            for check in self.report.failed
+            if check.metric in ("failure_rate", "excluded_rate")
+        ]
         calls_lead = any(check.metric == "failure_rate" for check in lost_rows) or (
             unanswered > population.unlabelled + population.edited
         )
@@ -183,7 +187,7 @@ class _Inquiry:
 
     def _changes(self) -> Iterator[Cause]:
         regressed = [check for check in self.measured if check.kind == "regression"]
-        only_pinned = all(check.name.endswith("[pinned]") for check in regressed)
+        only_pinned = all(check.pinned for check in regressed)
         baseline = self.report.pinned if only_pinned else self.report.baseline
         if not regressed or baseline is None:
             return

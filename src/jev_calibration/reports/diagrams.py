@@ -194,7 +194,10 @@ def tradeoff(report: Report) -> Tradeoff | None:
     highest = max(error or 0, limit or 0, *(1 - cutoff.accuracy for cutoff in cutoffs))
     ceiling = next((top for top in _ERROR_CEILINGS if top >= highest * 1.1), 1.0)
     x, y = Axis(0, 1, LEFT, RIGHT), Axis(0, ceiling, 346, 16)
-    titles = (f"from {c.threshold:.2f} up: {c.wrong:,} wrong of {c.automated:,}" for c in cutoffs)
+    titles = (
+        f"from {cutoff.threshold:.2f} up: {cutoff.wrong:,} wrong of {cutoff.automated:,}"
+        for cutoff in cutoffs
+    )
     points = [(x(cutoff.coverage), y(1 - cutoff.accuracy), next(titles)) for cutoff in cutoffs]
     frame, taken = Box(x.start, 0, WIDTH, y.start), list(along(point[:2] for point in points))
     wanted, chosen = [], None

@@ -1,12 +1,12 @@
 """Merges the cases that the failed checks name into one list, before it is cut to size."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from itertools import zip_longest
 
 import numpy as np
 from msgspec.structs import replace
 
-from jev_calibration.arrays import MISSING, Flags, Ints
+from jev_calibration.arrays import Flags, Ints
 from jev_calibration.checks.check import Check
 from jev_calibration.checks.judgement import Judgement
 from jev_calibration.metrics.comparison import Comparison
@@ -40,10 +40,8 @@ def changes_of(comparison: Comparison) -> dict[str, Offenders]:
 
 def blamed_comparison(judged: Judgement) -> Comparison | None:
     """The pinned baseline if only its checks failed, and otherwise the main one."""
-    failed = [
-        check.name for check in judged.checks if check.kind == "regression" and not check.passed
-    ]
-    only_pinned = failed and all(name.endswith("[pinned]") for name in failed)
+    failed = [check for check in judged.checks if check.kind == "regression" and not check.passed]
+    only_pinned = failed and all(check.pinned for check in failed)
     return judged.pinned_comparison if only_pinned else judged.comparison
 
 
@@ -57,15 +55,15 @@ def list_cases(judged: Judgement, most: int, changes: int = 0) -> Listing:
     changed = _Lists(changes_of(judged.comparison) if judged.comparison and changes else {})
     picks = named.first(most, {})
     picks |= changed.first(changes, picks)
-    earlier = _earlier(blamed_comparison(judged), picks.values())
+    comparison = blamed_comparison(judged)
     cases = [
         ListedCase(
             pick if isinstance(pick, Case) else pick[0].case(pick[1]),
             named.holding(pick),
             changed.holding(pick),
-            before,
+            _earlier(comparison, pick),
         )
-        for pick, before in zip(picks.values(), earlier, strict=True)
+        for pick in picks.values()
     ]
     return Listing(cases, named.distinct())
 
@@ -125,16 +123,6 @@ def _case_count(run: Run) -> int:
     return len(run) if run.repeated is None else int(run.repeated.max(initial=0)) + 1
 
 
-def _earlier(comparison: Comparison | None, picks: Iterable[_Pick]) -> list[Earlier | None]:
-    if comparison is None:
-        return [None for _ in picks]
-    pair_of = np.full(len(comparison.run), MISSING)
-    pair_of[comparison.rows] = np.arange(len(comparison.rows))
-
-    def record(pick: _Pick) -> Earlier | None:
-        if isinstance(pick, Case) or pick[0] is not comparison.run or pair_of[pick[1]] == MISSING:
-            return None
-        case = comparison.earlier.case(int(pair_of[pick[1]]))
-        return Earlier(case.score, case.answer or case.kind, case.expected)
-
-    return list(map(record, picks))
+def _earlier(comparison: Comparison | None, pick: _Pick) -> Earlier | None:
+    case = None if comparison is None or isinstance(pick, Case) else comparison.earlier_case(*pick)
+    return Earlier(case.score, case.answer or case.kind, case.expected) if case else None

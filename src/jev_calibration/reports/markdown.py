@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from html import escape
 
-from jev_calibration.reports import plain_words, wording
+from jev_calibration.reports import plain_words, tabulation, wording
 from jev_calibration.reports.budget import Budget, Excerpt, render_within
 from jev_calibration.reports.markdown_text import code, fenced, prose, table
 from jev_calibration.reports.model import ListedCase, Report
@@ -107,10 +107,10 @@ def _ids(change: wording.Change, but: Collection[str] = ()) -> str:
 
 
 def _cases(view: View, listed: Sequence[ListedCase]) -> Iterator[str]:
-    for cases in wording.by_columns(listed):
-        table = wording.listed_table(cases)
+    for cases in tabulation.by_columns(listed):
+        table = tabulation.listed_table(cases)
         if len(view.failed) > 1:
-            table = table.with_column("named by", [", ".join(one.named_by) for one in cases])
+            table = table.with_column("named by", [", ".join(entry.named_by) for entry in cases])
         yield from _excerpt(view.budget.excerpt(table, "case", len(cases)))
 
 
@@ -122,7 +122,7 @@ def _evidence(failure: FailureView) -> Iterator[str]:
 
 
 def _baseline(view: View) -> Iterator[str]:
-    listed = {one.case.id for one in view.named_cases}
+    listed = {entry.case.id for entry in view.named_cases}
     changes = (f"- **{own.title}**: {_ids(own, listed)}" for own in view.changed_cases.values())
     yield "\n".join(filter(None, [_facts(view.baseline), *changes]))
     yield from _excerpt(view.changes)

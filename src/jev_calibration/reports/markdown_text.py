@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from jev_calibration.reports.wording import Table
+    from jev_calibration.reports.tabulation import Table
 
 _NUMBER = r"[-+×]?\d{1,3}(?:,\d{3})*(?:\.\d+)?%?"
 # Seven hexadecimal letters could be taken for a commit.

@@ -57,10 +57,6 @@ class CheckEntry(Verdict, frozen=True, kw_only=True):
     to_open: int = 0
     """How many of its cases are worth reading: not the right answers of an underconfident bin."""
 
-    @property
-    def metric(self) -> str:
-        return self.name.partition("[")[0].rpartition(".")[2]
-
 
 class Earlier(Struct, frozen=True):
     """A case as the baseline recorded it."""

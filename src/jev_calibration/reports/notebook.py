@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 
 from jev_calibration.figures import figure
-from jev_calibration.reports import wording
+from jev_calibration.reports import tabulation, wording
 from jev_calibration.reports.html import reliability_svg
 from jev_calibration.reports.model import Report
 from jev_calibration.text import printable
@@ -36,14 +36,14 @@ def _parts(report: Report) -> Iterator[str]:
             ]
             for spot in weak_spots
         ]
-        yield _table(wording.Table(["weak spot", "cases", "less accurate by"], rows, "<>>"))
-    yield _table(wording.checks_table(report.checks))
+        yield _table(tabulation.Table(["weak spot", "cases", "less accurate by"], rows, "<>>"))
+    yield _table(tabulation.checks_table(report.checks))
     if report.bins:
         image = base64.b64encode(reliability_svg(report).encode()).decode()
         yield f'<img alt="Reliability diagram" width="560" src="data:image/svg+xml;base64,{image}">'
 
 
-def _table(table: wording.Table) -> str:
+def _table(table: tabulation.Table) -> str:
     def row(cells: Sequence[str], tag: str) -> str:
         written = (
             f'<{tag} style="text-align: {_SIDES[side]}">{_text(cell)}</{tag}>'

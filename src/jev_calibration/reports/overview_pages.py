@@ -9,7 +9,7 @@ from jev_calibration.reports.markdown import MOST_BYTES
 from jev_calibration.reports.markdown_text import code, fenced, prose, table
 from jev_calibration.reports.model import Report
 from jev_calibration.reports.overview import MARK, Overview, failures
-from jev_calibration.reports.wording import Table
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.text import log_safe
 
 _BUDGET = Budget(sections=20, cases=0, rows=400)

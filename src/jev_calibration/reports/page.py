@@ -8,11 +8,11 @@ from msgspec import Struct
 
 from jev_calibration.figures import figure
 from jev_calibration.metrics.diagnosis import CONFIDENT
-from jev_calibration.reports import diagrams, plain_words, trends, wording
+from jev_calibration.reports import diagrams, plain_words, tabulation, trends, wording
 from jev_calibration.reports.budget import clipped, left_out
 from jev_calibration.reports.model import CheckEntry, ListedCase, States, ValueEntry
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.reports.view import SliceView, View
-from jev_calibration.reports.wording import Table
 from jev_calibration.text import counted
 
 
@@ -68,7 +68,10 @@ class Page(View):
         """The passed checks in words, as the failed ones already are."""
         held = (check for check in self.report.checks if wording.status(check) == "pass")
         passed = list(held)[: self.budget.rows]
-        notes = {c.name: f"{c.message}. {wording.noise_note(self.report, c)}" for c in passed}
+        notes = {
+            check.name: f"{check.message}. {wording.noise_note(self.report, check)}"
+            for check in passed
+        }
         return self.budget.facts(notes)
 
     @property
@@ -113,7 +116,7 @@ class Page(View):
     @cached_property
     def filters(self) -> dict[str, tuple[int, str]]:
         """The place and the title of each failed check and each change that has a listed case."""
-        present = Counter(key for one in self._listed for key in _filters_of(one))
+        present = Counter(key for listed in self._listed for key in _filters_of(listed))
         totals = {check.name: (check.name, check.to_open) for check in self.failed}
         totals |= {f":{key}": (own.title, own.count) for key, own in self.changed_cases.items()}
         filters: dict[str, tuple[int, str]] = {}
@@ -129,17 +132,21 @@ class Page(View):
 
     @property
     def case_lists(self) -> list[CaseList]:
-        return list(map(self._case_list, wording.by_columns(self._listed)))
+        return list(map(self._case_list, tabulation.by_columns(self._listed)))
 
     def _case_list(self, cases: Sequence[ListedCase]) -> CaseList:
         budget = self.budget
-        table = budget.excerpt(wording.listed_table(cases), "case", len(cases)).table
+        table = budget.excerpt(tabulation.listed_table(cases), "case", len(cases)).table
         states = (self.states.by_id.get(listed.case.id, "") for listed in cases)
-        table = table.with_column("state", [clipped(s, budget.characters * 5) for s in states])
+        table = table.with_column(
+            "state", [clipped(state, budget.characters * 5) for state in states]
+        )
         changes = [", ".join(listed.changes).replace("_", " ") for listed in cases]
         names = [budget.sentence(", ".join(listed.named_by)) for listed in cases]
         table = table.with_column("change", changes).with_column("named by", names)
-        return CaseList(table, [[self.filters[key][0] for key in _filters_of(c)] for c in cases])
+        return CaseList(
+            table, [[self.filters[key][0] for key in _filters_of(listed)] for listed in cases]
+        )
 
     @property
     def changes_left_out(self) -> str:

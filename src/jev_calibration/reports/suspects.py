@@ -50,7 +50,7 @@ class Suspects:
         parts = [part for part in parts if part.decisive or part.errors > lean.errors / 5]
         causes, broad = (
             [part.cause for part in parts],
-            all(p.errors < lean.errors / 2 for p in parts),
+            all(part.errors < lean.errors / 2 for part in parts),
         )
         if broad and not any(part.decisive for part in parts):
             return [lean.cause, *causes]

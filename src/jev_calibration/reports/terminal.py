@@ -4,10 +4,10 @@ import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 
 from jev_calibration.errors import listing
-from jev_calibration.reports import plain_words, wording
+from jev_calibration.reports import plain_words, tabulation, wording
 from jev_calibration.reports.budget import clipped
 from jev_calibration.reports.model import CASES_SHOWN, CheckEntry, ListedCase, Report, States
-from jev_calibration.reports.wording import Table
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.text import counted, log_safe, printable, wrapped
 
 __all__ = ["CASES_SHOWN", "Line", "failure_lines", "summary_lines", "table_lines"]
@@ -43,16 +43,16 @@ def failure_lines(
         lines += [_BLANK, *_diff(check.details)]
     if verbosity >= 0:
         lines += _values(check, None if verbosity > 0 else _VALUES_SHOWN)
-        lines += table_lines(wording.bins_table(report, check.bins))[1:]
+        lines += table_lines(tabulation.bins_table(report, check.bins))[1:]
     return lines + _own_cases(check, width)
 
 
 def _values(check: CheckEntry, most: int | None) -> list[Line]:
     if check.kind == "monitor":
-        shown, noun = wording.telling_windows(check, most), "other window"
+        shown, noun = tabulation.telling_windows(check, most), "other window"
     else:
         shown, noun = sorted(check.values, key=lambda value: value.passed)[:most], "more value"
-    lines = table_lines(wording.values_table(check, shown))
+    lines = table_lines(tabulation.values_table(check, shown))
     if rest := len(check.values) - len(shown):
         lines.append((f"  ... and {counted(rest, noun)}: add -v", ""))
     return lines
@@ -62,7 +62,7 @@ def _own_cases(check: CheckEntry, width: int) -> list[Line]:
     if not (check.cases and check.to_open):
         return []
     lines = [_BLANK, (f"{counted(check.case_count, 'case')} to open:", "bold")]
-    lines += _cases(wording.cases_table(check.cases), [], width)
+    lines += _cases(tabulation.cases_table(check.cases), [], width)
     if rest := check.case_count - len(check.cases):
         lines.append((f"  ... and {counted(rest, 'more case')}", ""))
     return lines
@@ -97,11 +97,11 @@ def _findings(report: Report, changes: Mapping[str, str], verbosity: int, width:
     figures = {"figures": wording.figures_text(report), "meaning": plain_words.glossary(report)}
     lines = _facts(wording.what_was_measured(report) | figures, width)
     whole = report.passed or verbosity > 0
-    held = [] if whole else [c for c in report.checks if wording.status(c) == "pass"]
+    held = [] if whole else [check for check in report.checks if wording.status(check) == "pass"]
     tabled = [check for check in report.checks if whole or wording.status(check) != "pass"]
-    lines += table_lines(wording.checks_table(tabled))
+    lines += table_lines(tabulation.checks_table(tabled))
     if whole or not any(check.bins == report.bins for check in report.failed):
-        lines += table_lines(wording.bins_table(report, report.bins))
+        lines += table_lines(tabulation.bins_table(report, report.bins))
     notes = {"passed": ", ".join(check.name for check in held)} | wording.caveats(report)
     notes |= {check.name: wording.small_values_note(check) for check in report.checks}
     notes |= wording.diagnosis_notes(report) | wording.baseline_notes(report) | dict(changes)
@@ -112,7 +112,7 @@ def _findings(report: Report, changes: Mapping[str, str], verbosity: int, width:
 
 def _changes(report: Report, most: int | None, listed: Sequence[ListedCase]) -> dict[str, str]:
     notes = {}
-    for change in wording.changed_cases(report, most, {one.case.id for one in listed}):
+    for change in wording.changed_cases(report, most, {entry.case.id for entry in listed}):
         ids = ", ".join([*change.first_ids, *["..."] * (change.count > len(change.first_ids))])
         notes[change.title] = f"{change.count:,}" + f": {ids}" * bool(change.first_ids)
     loosened = report.baseline.loosened if report.baseline else ()
@@ -126,10 +126,10 @@ def _listing(report: Report, shown: Sequence[ListedCase], verbosity: int, width:
         return []
     states, total = report.states or States(), report.listing.named
     lines = [_BLANK, (f"  {counted(total, 'case')} to open:", "bold")]
-    for cases in wording.by_columns(shown):
+    for cases in tabulation.by_columns(shown):
         texts = [states.by_id.get(listed.case.id, "") for listed in cases]
         texts = texts if verbosity > 0 else [clipped(text, _LONGEST_STATE) for text in texts]
-        lines += _cases(wording.listed_table(cases), texts, width)
+        lines += _cases(tabulation.listed_table(cases), texts, width)
     if total > len(shown):
         how = "add -v, or run" if verbosity <= 0 else "run"
         rest = f"... and {counted(total - len(shown), 'more case')}: {how} `jev-calibration cases`"
@@ -153,11 +153,11 @@ def _diagnosis(report: Report, width: int) -> list[Line]:
 
 def _everything_else(report: Report, width: int) -> list[Line]:
     sliced = (check for check in report.checks if check.values)
-    tables = {check.name: wording.values_table(check, check.values) for check in sliced}
-    if bins := wording.narrower_bins(report):
-        tables["answers eligible for automation"] = wording.bins_table(report, bins)
+    tables = {check.name: tabulation.values_table(check, check.values) for check in sliced}
+    if bins := tabulation.narrower_bins(report):
+        tables["answers eligible for automation"] = tabulation.bins_table(report, bins)
     if report.diagnosis.thresholds:
-        tables["at other thresholds"] = wording.cutoffs_table(report)
+        tables["at other thresholds"] = tabulation.cutoffs_table(report)
     lines = [_BLANK]
     for check in report.checks:
         lines += _wrapped(

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from jev_calibration.errors import listing
 from jev_calibration.figures import figure
-from jev_calibration.reports import wording
+from jev_calibration.reports import tabulation, wording
 from jev_calibration.reports.budget import clipped
 from jev_calibration.reports.diagrams import LEFT, RIGHT, WIDTH, Mark
 from jev_calibration.reports.geometry import Axis, Box, Label, place, polyline, text_width
@@ -34,7 +34,7 @@ class Trend(Struct, frozen=True, kw_only=True):
 
 
 def trend(report: Report, check: CheckEntry) -> Trend:
-    values = wording.telling_windows(check, _MOST_WINDOWS)
+    values = tabulation.telling_windows(check, _MOST_WINDOWS)
     x, names = Axis(0, len(values), LEFT, RIGHT), [value.name for value in values]
     shown = [(at, own, own.value) for at, own in enumerate(values) if own.value is not None]
     limit = check.limit or 0.0

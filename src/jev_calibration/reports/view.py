@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from jev_calibration.figures import Unit, figure
 from jev_calibration.metrics.sample import NO_VALUE
-from jev_calibration.reports import plain_words, wording
+from jev_calibration.reports import plain_words, tabulation, wording
 from jev_calibration.reports.budget import Budget, Excerpt, left_out
 from jev_calibration.reports.model import Cause, CheckEntry, ListedCase, Report
-from jev_calibration.reports.wording import Table
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.text import counted
 
 EXCUSED = "Some checks were skipped, or are accepted as failing"
@@ -73,7 +73,7 @@ class View:
             noise=" ".join(filter(None, notes)),
             details=budget.lines(check.details, "line"),
             values=self.values(check),
-            bins=budget.excerpt(wording.bins_table(self.report, check.bins), "bin"),
+            bins=budget.excerpt(tabulation.bins_table(self.report, check.bins), "bin"),
         )
 
     @property
@@ -130,21 +130,23 @@ class View:
     def checks(self) -> Excerpt:
         checks = sorted(self.report.checks, key=lambda check: check.passed)
         return self.budget.excerpt(
-            wording.checks_table(checks[: self.budget.rows]), "check", len(checks)
+            tabulation.checks_table(checks[: self.budget.rows]), "check", len(checks)
         )
 
     @property
     def bins(self) -> Excerpt:
-        return self.budget.excerpt(wording.bins_table(self.report, self.report.bins), "bin")
+        return self.budget.excerpt(tabulation.bins_table(self.report, self.report.bins), "bin")
 
     @property
     def eligible_bins(self) -> Excerpt | None:
-        bins = wording.narrower_bins(self.report)
-        return self.budget.excerpt(wording.bins_table(self.report, bins), "bin") if bins else None
+        bins = tabulation.narrower_bins(self.report)
+        return (
+            self.budget.excerpt(tabulation.bins_table(self.report, bins), "bin") if bins else None
+        )
 
     @property
     def cutoffs(self) -> Excerpt:
-        return self.budget.excerpt(wording.cutoffs_table(self.report), "threshold")
+        return self.budget.excerpt(tabulation.cutoffs_table(self.report), "threshold")
 
     @property
     def measured(self) -> dict[str, str]:
@@ -193,13 +195,13 @@ class View:
 
     def values(self, check: CheckEntry) -> Excerpt:
         if check.kind == "monitor":
-            windows = wording.telling_windows(check, self.budget.rows)
-            table = wording.values_table(check, windows)
+            windows = tabulation.telling_windows(check, self.budget.rows)
+            table = tabulation.values_table(check, windows)
             return self.budget.excerpt(table, "window", len(check.values))
         values = {value.name: value for value in check.values}
         failing = {name for name, value in values.items() if not value.passed}
         names = self.chosen(check.slice, failing, self.budget.rows) if check.slice else []
-        table = wording.values_table(check, [values[name] for name in names])
+        table = tabulation.values_table(check, [values[name] for name in names])
         return self.budget.excerpt(table, "value", len(values))
 
     def small_values(self, check: CheckEntry) -> str:

@@ -1,4 +1,4 @@
-"""The sentences and tables that every report shares, as plain text that is not yet escaped."""
+"""The sentences that every report shares, as plain text that is not yet escaped."""
 
 from collections.abc import Collection, Sequence
 
@@ -6,54 +6,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from jev_calibration.errors import listing, quoted
-from jev_calibration.figures import Unit, figure, limit_figure, score_range
+from jev_calibration.figures import Unit, figure, limit_figure
 from jev_calibration.metrics.diagnosis import CONFIDENT
 from jev_calibration.reports.model import (
     BaselineEntry,
-    BinEntry,
     CheckEntry,
-    Earlier,
-    ListedCase,
     Report,
-    ValueEntry,
     WeakSpotEntry,
 )
 from jev_calibration.reports.plain_words import NOT_CALIBRATION
-from jev_calibration.runs.run import Case
 from jev_calibration.stats.bounds import Interval
 from jev_calibration.text import counted
 
 _SUFFIXES = {"points": " pt"}
-
-
-class Table(Struct, frozen=True):
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    align: str
-    """For each column, < for text or > for numbers."""
-
-    def column(self, name: str) -> list[str]:
-        place = list(self.header).index(name)
-        return [row[place] for row in self.rows]
-
-    def with_column(self, name: str, cells: Sequence[str], align: str = "<") -> "Table":
-        """A column with nothing in it is left out."""
-        if not any(cells):
-            return self
-        rows = [[*row, cell] for row, cell in zip(self.rows, cells, strict=True)]
-        return Table([*self.header, name], rows, self.align + align)
-
-    def only(self, places: Sequence[int]) -> "Table":
-        header, *rows = ([row[place] for place in places] for row in (self.header, *self.rows))
-        return Table(header, rows, "".join(self.align[place] for place in places))
-
-    def without(self, name: str) -> "Table":
-        return self.only([place for place, own in enumerate(self.header) if own != name])
-
-    def filled(self) -> "Table":
-        """Less the columns that have nothing in them."""
-        places = range(len(self.header))
-        return self.only([place for place in places if any(row[place] for row in self.rows)])
 
 
 def interval_text(interval: Interval | None, unit: Unit) -> str:
@@ -182,7 +147,11 @@ def _timeline_text(report: Report) -> str:
     if not (windows := report.timeline):
         return ""
     text = f"{counted(len(windows), 'window')}, {windows[0].name} to {windows[-1].name}"
-    if new := [f"{listing(w.new_models)} from {w.name}" for w in windows if w.new_models]:
+    if new := [
+        f"{listing(window.new_models)} from {window.name}"
+        for window in windows
+        if window.new_models
+    ]:
         text += f"; new model: {listing(new, 5)}"
     if any(check.metric == "drift" for check in report.checks):
         text += f". {NOT_CALIBRATION}"
@@ -191,7 +160,11 @@ def _timeline_text(report: Report) -> str:
 
 def caveats(report: Report) -> dict[str, str]:
     """What a verdict rests on that a reader would not take for granted."""
-    notes = {"accepted": " ".join(f"{c.name}: {c.message}." for c in report.checks if c.accepted)}
+    notes = {
+        "accepted": " ".join(
+            f"{check.name}: {check.message}." for check in report.checks if check.accepted
+        )
+    }
     reasons: dict[str, list[str]] = {}
     for check in report.checks:
         if check.skipped:
@@ -289,116 +262,10 @@ def changed_cases(report: Report, most: int | None, but: Collection[str] = ()) -
     ]
 
 
-def checks_table(checks: Sequence[CheckEntry]) -> Table:
-    rows = []
-    for check in checks:
-        evidence = "" if check.unit == "count" else check.evidence or ""
-        needs = f"~{check.cases_needed:,}" if check.cases_needed else ""
-        rows.append(
-            [status(check), check.name, value_text(check), limit_text(check), evidence, needs]
-        )
-    needs = "needs cases" if any(check.cases_needed for check in checks) else ""
-    return Table(["", "check", "value", "limit", "evidence", needs], rows, "<<><<<")
-
-
-def bins_table(report: Report, bins: Sequence[BinEntry]) -> Table:
-    rows = [
-        [
-            score_range(bin),
-            f"{bin.count:,}",
-            f"{bin.hits:,}",
-            figure(bin.mean_score),
-            figure(bin.observed),
-            f"{bin.gap:+z.3f}",
-            "–".join(f"{end:.2f}" for end in bin.interval),
-            "sparse" if bin.sparse else "",
-        ]
-        for bin in bins
-    ]
-    return Table(
-        ["scores", "cases", report.outcome, "mean", "observed", "gap", "interval", ""],
-        rows,
-        "<>>>>><<",
-    )
-
-
-def values_table(check: CheckEntry, values: Sequence[ValueEntry]) -> Table:
-    rows = [
-        [
-            _value_status(check, value),
-            value.name,
-            f"{value.cases:,}",
-            "no figure" if value.value is None else figure(value.value, check.unit, check.limit),
-            interval_text(value.interval, check.unit),
-            "too small" if value.too_small else value.evidence or "",
-        ]
-        for value in values
-    ]
-    name = "window" if check.kind == "monitor" else "value"
-    return Table(["", name, "cases", "figure", "interval", "evidence"], rows, "<<>><<")
-
-
-def _value_status(check: CheckEntry, value: ValueEntry) -> str:
-    """A monitor judges its windows together, so no one window passes or fails."""
-    if not value.passed:
-        return "known" if check.accepted else "alarm" if check.kind == "monitor" else "FAIL"
-    return "" if value.too_small or check.kind == "monitor" else "pass"
-
-
-def telling_windows(check: CheckEntry, most: int | None) -> Sequence[ValueEntry]:
-    """The latest, or those around the start of the trouble."""
-    names = [value.name for value in check.values]
-    if most is None:
-        return check.values
-    start = len(names) - most
-    if check.began:
-        start = min(start, names.index(check.began) - most // 3)
-    return check.values[max(start, 0) :][:most]
-
-
 def small_values_note(check: CheckEntry) -> str:
     values = check.values if check.slice else ()
     small = [f"{value.name} ({value.cases})" for value in values if value.too_small]
     return f"too small to count, unless beyond noise: {listing(small, 10)}" if small else ""
-
-
-def cases_table(cases: Sequence[Case]) -> Table:
-    if cases and all(map(is_noted, cases)):
-        rows = [[case.id, case.source, case.kind, case.note or ""] for case in cases]
-        return Table(["case", "where", "kind", "why"], rows, "<<<<")
-    if all(case.score is None for case in cases) and any(case.answers for case in cases):
-        rows = [[c.id, c.source, c.answer or "", c.expected or "", c.answers or ""] for c in cases]
-        return Table(["case", "where", "action", "right action", "answers"], rows, "<<<<<")
-    rows = [[c.id, c.source, _score(c.score), c.answer or "", c.expected or ""] for c in cases]
-    return Table(["case", "where", "score", "answer", "gold"], rows, "<<><<")
-
-
-def is_noted(case: Case) -> bool:
-    """Whether it is listed for what is wrong with the row, such as a failed call."""
-    return bool(case.note)
-
-
-def by_columns(cases: Sequence[ListedCase]) -> list[list[ListedCase]]:
-    """Cases with a note need other columns, so they get a table of their own."""
-    groups = ([one for one in cases if is_noted(one.case) == noted] for noted in (False, True))
-    return [group for group in groups if group]
-
-
-def listed_table(cases: Sequence[ListedCase]) -> Table:
-    """Cases that regressed or changed have the baseline's record beside today's."""
-    table = cases_table([listed.case for listed in cases])
-    names = (name for listed in cases for name in listed.named_by)
-    if any(listed.changes for listed in cases) or any(n.startswith("regression.") for n in names):
-        earlier = [listed.before or Earlier(None, None, None) for listed in cases]
-        noun, right = ("action", "right") if "action" in table.header else ("answer", "gold")
-        table = table.with_column("old score", [_score(old.score) for old in earlier], ">")
-        table = table.with_column(f"old {noun}", [old.answer or "" for old in earlier])
-        table = table.with_column(f"old {right}", [old.expected or "" for old in earlier])
-    return table
-
-
-def _score(score: float | None) -> str:
-    return "" if score is None else f"{score:.9f}".rstrip("0").ljust(4, "0")
 
 
 def lost_coverage_note(check: CheckEntry) -> str:
@@ -408,21 +275,3 @@ def lost_coverage_note(check: CheckEntry) -> str:
         "Where scores claim too little, they cost coverage and not errors, so "
         f"{counted(right, 'right answer')} there need no reading."
     )
-
-
-def narrower_bins(report: Report) -> Sequence[BinEntry]:
-    """The bins of the answers that may be automated, if some may not."""
-    bins = report.diagnosis.eligible_bins
-    return () if sum(bin.count for bin in bins) == report.population.valid else bins
-
-
-def cutoffs_table(report: Report) -> Table:
-    """The cutoffs at round thresholds."""
-    rows = []
-    for threshold in (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99, 1.0):
-        if cutoff := next(
-            (c for c in report.diagnosis.thresholds if c.threshold >= threshold), None
-        ):
-            shares = (figure(share, "percent") for share in (cutoff.coverage, cutoff.accuracy))
-            rows.append([f"{threshold:.2f}", f"{cutoff.automated:,}", f"{cutoff.wrong:,}", *shares])
-    return Table(["threshold", "automated", "wrong", "coverage", "accuracy"], rows, ">>>>>")

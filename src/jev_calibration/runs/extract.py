@@ -14,7 +14,7 @@ from jev_calibration.arrays import MISSING, Flags, Floats, Ints
 from jev_calibration.contract.scalars import Window
 from jev_calibration.errors import RunError, quoted
 from jev_calibration.runs.answers import AnswerReader, Answers, Detail
-from jev_calibration.runs.gold import GoldSpeller
+from jev_calibration.runs.gold import GOLD, GoldSpeller
 from jev_calibration.runs.layout import ANSWER_PARTS, Layout
 from jev_calibration.runs.status import if_failure, unless_success
 from jev_calibration.sources.batch import LONE, Batch, Column, Keys, RowError, spellings, unpacked
@@ -24,15 +24,14 @@ from jev_calibration.sources.columns import (
     constant,
     flag_text,
     numbers,
-    window_text,
 )
 from jev_calibration.sources.growing import GrowingArray
 from jev_calibration.sources.ids import Ids, IdsBuilder, id_texts
 from jev_calibration.sources.source import RowSource
+from jev_calibration.sources.times import WindowText
 from jev_calibration.text import as_text, is_blank
 
 _EXCUSING = ("error", "status", "edited")
-_GOLD = ("expected", "acceptable")
 
 
 class Field(Struct, frozen=True):
@@ -194,7 +193,7 @@ class _Extractor:
 
     def _add_fields(self, batch: Batch, ids: list[str]) -> None:
         excused = np.zeros(len(batch), bool)
-        gold = [field for field in self.builders if field.path in _GOLD]
+        gold = [field for field in self.builders if field.path in GOLD]
         for field in (field for field in self.builders if field not in gold):
             codes = self.builders[field].add(
                 self._values(batch, field.path, field.whole), len(batch)
@@ -263,8 +262,8 @@ class _Extractor:
 
     def _speller(self, field: Field) -> Callable[[Any], str | None]:
         if field.window:
-            return window_text(field.window)
-        if field.path in _GOLD:
+            return WindowText(field.window)
+        if field.path in GOLD:
             return self.gold
         if field.path == "status":
             return unless_success if self.layout.maps("status") else if_failure

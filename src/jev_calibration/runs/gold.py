@@ -11,6 +11,9 @@ from jev_calibration.runs.options import NO_YES, level_text, shown
 from jev_calibration.sources.batch import Column, RowError, unpacked
 from jev_calibration.sources.columns import label_text
 
+GOLD = ("expected", "acceptable")
+"""The fields that hold gold labels."""
+
 _AND = "\x1f"
 """Joins the labels of one case, so that a list is a value like any other."""
 

@@ -50,7 +50,7 @@ def row_mismatches(contract: Contract, run: Run) -> list[str]:
     A monitored log spans changes, so it only has to include what the contract describes.
     """
     versions, models, problems = run.contract_versions.present(), run.models.present(), []
-    if contract.decision and contract.decision.rule:
+    if contract.has_rule:
         return []
     if contract.monitor:
         versions = [] if contract.version in versions else versions

@@ -81,7 +81,7 @@ def _due(contract: Contract, run: Run, answered: Flags) -> Flags:
     wait for its newest windows, but a gate of the whole run can do neither.
     """
     monitor, days = contract.monitor, days_of(run, contract.monitor)
-    if not monitor or not days or any(gate.kind in ("gate", "slice") for gate in contract.gates):
+    if not monitor or not days or contract.gates_whole_run:
         return answered
     windows = windows_of(watched(days, monitor), monitor)
     waiting = WAITING if len(windows.names) > WAITING else 0

@@ -91,7 +91,7 @@ def _precedence(name: str) -> tuple[bool, str]:
 
 
 def _layouts(contract: Contract) -> Iterator[Layout]:
-    decision = contract.decision if contract.decision and contract.decision.rule else None
+    decision = contract.decision if contract.has_rule else None
     for asked in decision.uses.values() if decision else [contract]:
         yield run_layout(asked.run, asked.question)
         if asked.run.labels:

@@ -8,7 +8,8 @@ from jev_calibration.arrays import MISSING
 from jev_calibration.contract.sections import Monitor
 from jev_calibration.runs.extract import Field
 from jev_calibration.runs.run import Run
-from jev_calibration.sources.columns import Category, window_text
+from jev_calibration.sources.columns import Category
+from jev_calibration.sources.times import WindowText
 
 WAITING = 2
 """Labels take a while to come, so the newest windows may still be waiting for them."""
@@ -22,7 +23,7 @@ def days_of(run: Run, monitor: Monitor | None) -> Category | None:
 
 def windows_of(days: Category, monitor: Monitor) -> Category:
     """Each row's window, numbered in order."""
-    name_of = window_text(monitor.window)
+    name_of = WindowText(monitor.window)
     return _narrow(Category(days.codes, [str(name_of(day)) for day in days.names]).merged(str))
 
 

@@ -14,14 +14,12 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import ONE, Flags, Floats, Ints
+from jev_calibration.arrays import MISSING, ONE, Flags, Floats, Ints
 from jev_calibration.errors import quoted
 from jev_calibration.sources.batch import Column, RowError
 from jev_calibration.sources.growing import GrowingArray
 from jev_calibration.sources.times import WindowText, whole_days
 from jev_calibration.text import as_text, fold, is_absent, is_blank
-
-MISSING = -1
 
 _MOST_KNOWN = 10_000
 _NARROW_CODES = ((2**6, np.int8), (2**14, np.int16))
@@ -209,7 +207,3 @@ def flag_text(value: object) -> str | None:
         return None
     # A server's response body may echo the state.
     return _BODY.sub("...", text, count=1)[:200]
-
-
-def window_text(window: str) -> Callable[[object], str | None]:
-    return WindowText(window)

@@ -11,19 +11,18 @@ from jev_calibration.paths import File
 from jev_calibration.sources.batch import Batch, Keys, Rows, parse_json
 from jev_calibration.sources.files import byte_blocks, reading
 from jev_calibration.sources.objects import ObjectRows
-from jev_calibration.sources.source import RowSource
+from jev_calibration.sources.source import LINE_SUFFIXES, RowSource
 from jev_calibration.sources.table import Table
 
 _ROWS = 600
 _TABLE_ROWS = 20_000
-_LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
 
 
 def glimpse(source: RowSource, hints: Sequence[Keys], rows: int) -> Rows:
     """`rows` is about how many the source has. `hints` help to find a table's header."""
     seen: list[dict[str, Any]] = []
     for file in source.files:
-        if file.suffix in _LINE_SUFFIXES:
+        if file.suffix in LINE_SUFFIXES:
             seen += _lines(file, _ROWS // len(source.files) + 1)
             continue
         for _, batch in replace(source, files=[file], where={}).batches(hints, whole=True):

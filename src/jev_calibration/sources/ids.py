@@ -7,9 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec import Struct
 
-from jev_calibration.arrays import Flags, Ints
+from jev_calibration.arrays import MISSING, Flags, Ints
 from jev_calibration.sources.batch import Column, RowError
-from jev_calibration.sources.columns import MISSING
 from jev_calibration.text import as_text
 
 _STRIDE = 2**14

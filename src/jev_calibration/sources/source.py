@@ -24,10 +24,10 @@ from jev_calibration.text import as_text, fold
 RowReader = Callable[[Path], Iterable[Mapping[str, Any]]]
 """A third party's reader: given a file, it yields one mapping for each row."""
 
-_LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
+LINE_SUFFIXES = (".jsonl", ".ndjson", ".jevl")
 _TABLE_SUFFIXES = (".csv", ".tsv")
 _SHEET_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-SUFFIXES = (*_LINE_SUFFIXES, ".json", *_TABLE_SUFFIXES, *_SHEET_SUFFIXES, ".parquet")
+SUFFIXES = (*LINE_SUFFIXES, ".json", *_TABLE_SUFFIXES, *_SHEET_SUFFIXES, ".parquet")
 
 
 class RowSource(Struct):
@@ -128,7 +128,7 @@ class RowSource(Struct):
             return read_json_document(
                 file, self.rows, TypedDecoder(() if whole else wanted), wanted
             )
-        if file.suffix in (*_LINE_SUFFIXES, ".json"):
+        if file.suffix in (*LINE_SUFFIXES, ".json"):
             return read_json_lines(file, () if whole else wanted)
         if file.suffix in _TABLE_SUFFIXES:
             return read_csv(file, wanted)

@@ -1,5 +1,1 @@
-"""`jev-calibration compare`."""
-
-from jev_calibration.cli.compare.command import add_arguments, run
-
-__all__ = ["add_arguments", "run"]
+"""Sets candidates beside a contract's own run."""

@@ -43,7 +43,7 @@ def run(options: Namespace) -> int:
     # Neither progress nor what the application prints as it is imported belongs in the result.
     with redirect_stdout(sys.stderr):
         gated = with_built_in_gates(options.contract)
-        if gated.decision and gated.decision.rule:
+        if gated.has_rule:
             raise CalibrationError(
                 "a decision has no run of its own. Name the contract of one of its questions.",
                 gated.file,

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from jev_calibration.checks.candidates import EQUAL_ERROR, Candidate
 from jev_calibration.figures import Unit, figure
+from jev_calibration.reports.tabulation import Table
 from jev_calibration.reports.terminal import table_lines
-from jev_calibration.reports.wording import Table
 from jev_calibration.text import wrapped
 
 _REASONS_SHOWN = 3

@@ -96,11 +96,8 @@ def _taken(path: Path) -> CalibrationError:
 
 
 def _labels_of(contract: Contract) -> Labels | None:
-    labels = (
-        contract.decision.labels
-        if contract.decision and contract.decision.rule
-        else contract.run.labels
-    )
+    decision = contract.decision if contract.has_rule else None
+    labels = decision.labels if decision else contract.run.labels
     return labels if isinstance(labels, Labels) else None
 
 
@@ -113,7 +110,7 @@ def _files_of(labels: Labels | None, contract: Contract) -> list[File]:
 
 def _replaces_gold(contract: Contract) -> bool:
     """A decision's first labels file takes the place of its questions' gold labels."""
-    return bool(contract.decision and contract.decision.rule and not contract.decision.labels)
+    return contract.has_rule and _labels_of(contract) is None
 
 
 def _as_sampled(contract: Contract) -> Contract:
@@ -136,7 +133,7 @@ def _disagreements(sample: Sample, name: str) -> Flags:
     if name == _OWN_BASELINE:
         baseline = own_baseline(contract, None, signal)
     elif files := [path for path in (Path(name), contract.folder.path / name) if path.is_file()]:
-        if contract.decision and contract.decision.rule:
+        if contract.has_rule:
             raise CalibrationError("a decision has several runs. Give --baseline a git ref.")
         named = replace(contract, baseline=Baseline(path=str(files[0].absolute())))
         baseline = own_baseline(named, None, signal)
@@ -177,7 +174,7 @@ def _pool(sample: Sample, *, whole: bool) -> tuple[Ints, str | None]:
     if contract.monitor and not whole and (days := days_of(run, contract.monitor)):
         if (last := int(days.codes[taken].max(initial=MISSING))) != MISSING:
             after, free = days.names[last], free & (days.codes > last)
-        if not any(gate.kind in ("gate", "slice") for gate in contract.gates):
+        if not contract.gates_whole_run:
             free &= watched(days, contract.monitor).codes != MISSING
     pool = np.flatnonzero(free)
     if run.repeated is not None:
@@ -233,7 +230,7 @@ def _summary(
 
 
 def _next_steps(written: Contract, sample: Sample, out: Path, after: str | None) -> Iterator[str]:
-    holder = "decision" if written.decision and written.decision.rule else "run"
+    holder = "decision" if written.has_rule else "run"
     sheet = Path(os.path.relpath(out.absolute(), written.folder.path)).as_posix()
     labels = _labels_of(written)
     keys: dict[str, dict[str, str]] = {}
