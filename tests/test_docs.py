@@ -69,7 +69,7 @@ def test_each_mapping_reads_its_sample(section, folder):
 
 def test_getting_started(pytester):
     page = text_of("docs/getting-started.md")
-    _, start, freeze, compare = blocks(page, "sh")
+    _, start, _, freeze, compare = blocks(page, "sh")
     contract, question = map(yaml.safe_load, blocks(page, "yaml"))
     [row] = map(yaml.safe_load, blocks(page, "json"))
     cases = block(0.6, 200, 120) + block(0.95, 300, 285)

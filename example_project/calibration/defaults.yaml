@@ -8,4 +8,3 @@ question: {import: "support_router.questions:QUESTIONS"}
 gates:
   ece: {max: 0.05}
   ordering: {max: 0.05, decide: significant}
-  automation_gap: {max: 0.10, decide: significant}

@@ -7,5 +7,6 @@ automation:
   signal: probability
   threshold: {import: "support_router.router:URGENCY_AT"}
 gates:
+  automation_gap: {max: 0.10, decide: significant}
   ece: {max: 0.06}
   auroc: {min: 0.70}
