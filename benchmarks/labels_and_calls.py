@@ -102,4 +102,4 @@ def main(runs):
 
 
 if __name__ == "__main__":
-    main(2 * int(sys.argv[1]) if sys.argv[1:] else 2000)
+    main(int(sys.argv[1]) if sys.argv[1:] else 2000)
