@@ -7,7 +7,18 @@ from pathlib import Path
 import decision_support as rules
 import pytest
 from decision_support import tickets, write_decision
-from support import block, compare, failing, judge, noul_block, picked, rated, refusal, write_rows
+from support import (
+    block,
+    compare,
+    failing,
+    judge,
+    noul_block,
+    numbered,
+    picked,
+    rated,
+    refusal,
+    write_rows,
+)
 
 from jev_calibration import CalibrationError, evaluate
 
@@ -257,3 +268,27 @@ def test_a_log_is_no_reference_for_itself():
 def test_a_rule_that_never_finds_its_answers_is_not_always_right():
     Path("router.py").write_text("def decide(answers):\n    return answers.get('team', 'queue')\n")
     assert failing(evaluate(write_decision(".", "router:decide", tickets(100)))) == ["reading"]
+
+
+def test_a_part_with_an_outage_or_with_no_gate_asserts_nothing():
+    rows = block(0.9, 600, 540, lang="en") + block(0.9, 1, 1, lang="fr")
+    rows += answers(None, "a", 24, confidence=None, error="timeout", lang="fr")
+    french = judge(rows, **by_field("lang", {"accuracy": {"min": 0.8}})).where(lang="fr")
+    with pytest.raises(AssertionError, match="24 of its 25 rows failed"):
+        french.assert_gates(accuracy={"min": 0.8})
+    with pytest.raises(CalibrationError, match="nothing under `gates`"):
+        french.assert_gates()
+
+
+def test_cases_added_since_the_baseline_offset_no_new_failures():
+    write_rows("gold.jsonl", numbered([{"expected": "a"}] * 900))
+    after = answers(None, "a", 40, confidence=None, error="timeout") + answers("a", "a", 860)
+    run = {"path": "demo.jsonl", "labels": "gold.jsonl"}
+    check = compare(answers("a", "a", 600), after, run=run).checks["regression.failure_rate"]
+    assert (check.passed, check.before, check.after) == (False, 0, 40 / 600)
+
+
+def test_a_mended_answer_is_no_change_of_label_where_runs_only_say_what_was_correct():
+    right, wrong = answers("a", None, 50, correct=True), answers("b", None, 50, correct=False)
+    result = compare(right + wrong, right + right, gates={"accuracy": {"min": 0.9}})
+    assert (failing(result), len(result.comparison.relabelled)) == ([], 0)

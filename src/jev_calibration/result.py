@@ -200,6 +200,15 @@ class Result(Judgement):
         """
         __tracebackhide__ = True
         checks: Sequence[Check] = self.checks
+        if (
+            not gates
+            and len(self.sample.rows) < len(self.run)
+            and all(check.kind == "standing" for check in checks)
+        ):
+            raise CalibrationError(
+                "the contract has nothing under `gates` to assert on these cases. Give gates, "
+                'as in `assert_gates(ece={"max": 0.05})`.'
+            )
         if gates:
             node = node_of(gates, None)
             limits = bind(node_of({"gates": gates}, None), GivenGates, self.contract.folder).gates

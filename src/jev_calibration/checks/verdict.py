@@ -93,9 +93,11 @@ def judge(gate: Gate, measurement: Measurement, unit: Unit, risk: Risk, cases: i
 
 
 def judge_gate(sample: Sample, gate: Gate, metric: Metric, risk: Risk) -> Check:
-    return judge(
-        gate, metric(sample, gate.exact_limit, **gate.options), metric.unit, risk, len(sample)
-    )
+    measurement = metric(sample, gate.exact_limit, **gate.options)
+    is_part = len(sample.rows) < len(sample.run)
+    if is_part and metric.labelled and (outage := sample.outage(sample.rows)):
+        return not_judged(gate, outage, metric.unit)
+    return judge(gate, measurement, metric.unit, risk, len(sample))
 
 
 def bin_evidence(bin: Bin, contract: Contract) -> Evidence:

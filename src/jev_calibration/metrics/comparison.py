@@ -12,7 +12,7 @@ from jev_calibration.contract.model import Contract
 from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.sample import Sample
 from jev_calibration.runs.options import UNKNOWN, Options
-from jev_calibration.runs.run import ANSWERED, LABELLED, Case, Kind, Run, of_kind
+from jev_calibration.runs.run import ANOTHER, ANSWERED, LABELLED, Case, Kind, Run, of_kind
 from jev_calibration.sources.columns import Category
 
 
@@ -33,7 +33,8 @@ class Comparison:
         self.contract, self.before_contract, self.before = sample.contract, contract, before
         self.run = sample.run
         self._found = before.pair_keys.find_in(self.run.pair_keys)
-        old_rows = np.flatnonzero(self._found != MISSING)
+        # A case that was labelled after the baseline was run is no failure of the baseline's.
+        old_rows = np.flatnonzero((self._found != MISSING) & before.recorded)
         self.rows: Ints = self._found[old_rows]
         """The row of each pair in today's run."""
         now = _aligned(self.run, self.rows)
@@ -63,6 +64,11 @@ class Comparison:
         """Which pairs have another answer than before."""
         self._relabelled = of_kind(kind, Kind.valid) & had_label & (old.expected.codes != MISSING)
         self._relabelled &= ~(now.gold == gold).any(axis=0)
+        if ANOTHER in (*labels, *old.answer.names):
+            # A wrong answer's gold is unknown, so only two verdicts on one answer can conflict.
+            self._relabelled &= np.where(
+                self.differs, ~old.wrong & ~now.wrong, old.wrong != now.wrong
+            )
         # A label that today's run lacks is a renamed option, not a sign of another case.
         self.mismatch = np.count_nonzero(self._relabelled & (gold != UNKNOWN)) / max(
             int(labelled.sum()), 1
