@@ -156,3 +156,26 @@ def test_only_the_table_leaves_out_the_right_answers_of_an_underconfident_bin(ca
     assert cases(rows, "--check", "ece", gates=gates)[1].startswith("50 cases named by ece.")
     listed = json.loads(cases(rows, "--format", "json", gates=gates)[1])
     assert [case["expected"] for case in listed] == ["b"] * 10 + ["a"] * 40
+
+
+def in_two_languages():
+    return block(0.9, 20, 17, language="de") + block(0.9, 20, 19, language="en") + block(0.9, 5, 3)
+
+
+@pytest.mark.parametrize(
+    ("conditions", "count"),
+    [(["language=DE"], 3), (["language=(none)"], 2), (["language=en", "answer=a"], 1)],
+)
+def test_where_keeps_the_cases_of_a_subgroup(cases, conditions, count):
+    only = [f"--where={condition}" for condition in conditions]
+    assert len(json.loads(cases(in_two_languages(), *only, "--format", "json")[1])) == count
+
+
+@pytest.mark.parametrize(
+    ("condition", "clue"),
+    [("de", "takes FIELD=VALUE"), ("langauge=de", "language"), ("language=fr", "never 'fr'")],
+)
+def test_a_condition_that_cannot_hold_is_refused(cases, condition, clue):
+    code, output, problem = cases(in_two_languages(), "--where", condition)
+    assert (code, output) == (1, "")
+    assert clue in problem

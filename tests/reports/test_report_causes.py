@@ -127,6 +127,21 @@ def test_a_pass_has_no_cause_and_no_weak_spot():
     assert (diagnosis["causes"], diagnosis["weak_spots"]) == ([], [])
 
 
+def test_weak_spots_with_one_cause_together_outrank_the_lean_that_they_make(capsys):
+    def error(row, score):
+        garbled = row["channel"] == "chat" and row["language"] in ("de", "fr")
+        return 1 - score + 0.015 + 0.4 * garbled
+
+    fields = {"language": ["de", "fr", *["en"] * 4], "channel": ["chat", *["mail"] * 3]}
+    contract = write_contract(".", traffic(4000, error, **fields), gates={"ece": {"max": 0.02}})
+    cause = report_of(evaluate(contract)).diagnosis.causes[0]
+    assert cause.kind == "weak_spot"
+    assert all(f"language is '{language}'" in cause.finding for language in ("de", "fr"))
+    assert "--where=channel=chat --where=language=" in cause.command
+    assert main(shlex.split(cause.command)[1:]) == 0
+    assert 60 < int(capsys.readouterr().out.split()[0]) < 140
+
+
 def test_weak_spots_are_in_the_json():
     spot = json_of(weak_in_german())["diagnosis"]["weak_spots"][0]
     assert spot == {

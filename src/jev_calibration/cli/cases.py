@@ -9,22 +9,27 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
 from jev_calibration.api import evaluate
+from jev_calibration.arrays import MISSING
 from jev_calibration.checks.check import Check
 from jev_calibration.cli.console import say
 from jev_calibration.cli.contracts import with_built_in_gates
 from jev_calibration.cli.json_output import print_json
 from jev_calibration.cli.spreadsheet import write_csv
+from jev_calibration.contract.labels import loosely
 from jev_calibration.dataset import states_of
 from jev_calibration.errors import CalibrationError, listing, quoted, suggestion
 from jev_calibration.metrics.offenders import Offenders
+from jev_calibration.metrics.sample import NO_VALUE
 from jev_calibration.reports.listing import worth_opening
 from jev_calibration.reports.tabulation import Table
 from jev_calibration.reports.terminal import table_lines
 from jev_calibration.result import Result
 from jev_calibration.runs.run import Case
+from jev_calibration.runs.traits import as_traits, read_traits
 from jev_calibration.text import as_text, counted, log_safe, wrapped
 
 _STATE_SHOWN = 600
@@ -49,6 +54,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("contract", metavar="CONTRACT", type=Path)
     parser.add_argument("--check", metavar="NAME", help="default: every check that fails")
     parser.add_argument(
+        "--where",
+        metavar="FIELD=VALUE",
+        action="append",
+        default=[],
+        help="only the cases of this weak spot, such as language=de (repeatable)",
+    )
+    parser.add_argument(
         "--format", choices=("table", "csv", "json"), default="table", help="default: table"
     )
     parser.add_argument(
@@ -63,6 +75,10 @@ def run(options: Namespace) -> int:
     checks = _chosen(result, options.check)
     offenders = _merged(result, [(check, worth_opening(check)) for check in checks])
     named = _merged(result, [(check, check.offenders) for check in checks])
+    if options.where and checks:
+        kept = _ids_where(result, options.where)
+        offenders = {id: offender for id, offender in offenders.items() if id in kept}
+        named = {id: offender for id, offender in named.items() if id in kept}
     # A person has nothing to learn from right answers, but a file holds all that were named.
     if options.check or options.format != "table":
         offenders = named if options.check else offenders | named
@@ -103,6 +119,30 @@ def _chosen(result: Result, name: str | None) -> list[Check]:
             advice = "Regression checks need a baseline: add --baseline REF."
         raise CalibrationError(f"no check is named {quoted(name)}. {advice}", result.contract.file)
     return [result.checks[name]]
+
+
+def _ids_where(result: Result, conditions: Sequence[str]) -> set[str]:
+    """The valid cases that meet every condition, by the fields that weak spots are found in."""
+    run, rows = result.run, result.sample.valid
+    fields = read_traits(result.contract, result.sources, run)
+    traits = as_traits({name: column[rows] for name, column in fields.items()})
+    traits["answer"] = run.answer[rows]
+    kept = np.ones(len(rows), bool)
+    for condition in conditions:
+        field, equals, value = condition.partition("=")
+        if not equals:
+            raise CalibrationError(f"--where takes FIELD=VALUE, not {quoted(condition)}.")
+        if field not in traits:
+            raise CalibrationError(
+                f"--where cannot be {quoted(field)}. {suggestion(field, traits)}"
+            )
+        values = dict(enumerate([NO_VALUE, *traits[field].names], MISSING))
+        codes = [code for code, name in values.items() if loosely(name) == loosely(value)]
+        if not codes:
+            advice = suggestion(value, traits[field].names)
+            raise CalibrationError(f"{field} is never {quoted(value)}. {advice}")
+        kept &= np.isin(traits[field].codes, codes)
+    return set(run.ids[rows[kept]].texts())
 
 
 def _merged(result: Result, lists: Sequence[tuple[Check, Offenders]]) -> dict[str, Offender]:

@@ -89,18 +89,24 @@ class Suspects:
         if not spots or (unchanged and spots[0].where.keys() == {"answer"}):
             return confusions
         spot = spots[0]
+        # Other values of the same fields share no case with it, and likely have the same cause.
+        kin = [other for other in spots[1:] if other.where.keys() == spot.where.keys()]
         finding = (
             f"Where {wording.subgroup(spot)}, accuracy is {figure(-spot.gap, 'points')} points "
             f"below that of the rest{' at the same scores' * bool(self._sample.bins)} "
             f"({counted(spot.cases, 'case')})."
         )
+        if kin:
+            finding += f" It is low too where {wording.subgroup(kin[0])}"
+            finding += f", and in {len(kin) - 1} more." if kin[1:] else "."
         remedy = "Read those cases, and check their gold and how their state is built. "
         remedy += "Until it is mended, send them to review."
-        cause = Cause("weak_spot", finding, remedy, self._command("cases"))
+        only = (f"--where={field}={value}" for field, value in spot.where.items())
+        cause = Cause("weak_spot", finding, remedy, self._command("cases", *only))
         if spot.where.keys() == {"model"}:
             remedy = "Pin the model that does better, or give each model its own threshold."
             cause = Cause("model_change", finding, remedy, cause.command)
-        weak = _Suspect(cause, -spot.gap * spot.cases)
+        weak = _Suspect(cause, sum(-part.gap * part.cases for part in (spot, *kin)))
         if (confusions or not by_answer) and spot.where.keys() == {"answer"}:
             return confusions
         return [weak, *confusions]
