@@ -74,7 +74,9 @@ def test_it_searches_the_signal_that_the_application_thresholds(threshold):
 
 def test_when_nothing_is_certified_it_gives_the_lowest_error_that_is(threshold):
     code, output = threshold(block(0.9, 200, 180))
-    lowest = re.search(r"the lowest error that can be is ([\d.]+)%, with threshold: 0.9", output)
+    lowest = re.search(
+        r"the lowest error that can be certified is ([\d.]+)%, with threshold: 0.9", output
+    )
     assert code == 1
     assert 0 <= float(lowest[1]) / 100 - stats.beta.ppf(0.95, 21, 180) < 0.005
     assert threshold(block(0.9, 200, 180), "--max-error", f"{lowest[1]}%")[0] == 0

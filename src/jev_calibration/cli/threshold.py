@@ -73,12 +73,14 @@ def _report(
     found = lowest_threshold(cells, max_error, alpha)
     if found is None:
         least, lowest = fewest_cases(max_error, alpha), lowest_error(cells, alpha)
-        lines = [
-            f"No {key} can be certified here. Even with no errors it takes {least:,} cases or more."
-        ]
+        reason = f"Even with no errors it takes {least:,} cases or more."
+        if cells.count.sum() >= least and cells.wrong.any():
+            reason = "At each one, too many cases are wrong or too few are left."
+        lines = [f"No {key} can be certified here. {reason}"]
         if lowest and (found := lowest_threshold(cells, lowest, alpha)):
             lines.append(
-                f"  the lowest error that can be is {limit_figure(lowest, 'percent')}, with "
+                "  the lowest error that can be certified is "
+                f"{limit_figure(lowest, 'percent')}, with "
                 f"{key}: {_score(key, found) / ONE:g}"
             )
             lines += _missed(sample, key, found)
