@@ -138,3 +138,17 @@ def test_no_contract_is_written_if_one_is_already_there(capsys):
 def test_a_bad_reference_is_named(reference, capsys):
     write_rows("tickets.jsonl", map(ticket, range(60)))
     assert reference in refused(capsys, "tickets.jsonl", "--questions", reference)
+
+
+def test_a_flag_is_not_taken_for_the_header():
+    rows = [f"T-{n},About order {n},{TEAMS[n % 3]},{n % 2 == 0}" for n in range(60)]
+    Path("cases.csv").write_text("\n".join(["Ticket ID,Subject,Team,Refund?", *rows]))
+    assert main(["init", "cases.csv", *OPTION, "--question", "refund"]) == 0
+    assert 'expected: "Refund?"' in Path("refund.jev.yaml").read_text()
+
+
+def test_gold_in_other_words_than_the_levels_asks_for_names(capsys):
+    rows = [ticket(place) | {"Urgency": f"P{place % 3 + 1}"} for place in range(60)]
+    write_rows("cases.jsonl", rows)
+    assert main(["init", "cases.jsonl", *OPTION, "--field", "expected.urgency=Urgency"]) == 0
+    assert "`names: [low, normal, high]`" in capsys.readouterr().out

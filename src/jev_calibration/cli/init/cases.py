@@ -52,6 +52,11 @@ def draft_contracts(
             continue
         inquiry.notes.append(f"gold for {name} is `{gold.name}`")
         yes = yes_labels(gold, name, inquiry) if question.type == "noul" else []
+        if question.type == "score" and not _holds_options(question, gold):
+            inquiry.notes.append(
+                f"its labels are not the levels of {name}. Before you record, list them lowest "
+                "first under `question`, like `names: [low, normal, high]`"
+            )
         own = fields | {"expected": gold.name}
         draft = Draft(
             question={"import": reference, "name": name, "names": _level_names(question, gold)},
