@@ -58,6 +58,10 @@ def test_a_case_with_several_right_labels_counts_for_each(gold):
     gates = {"recall": {"min": 0.9, "label": "fraud"}, "miss_rate": {"max": 0, "label": "fraud"}}
     checks = compare(before, after, gates=gates, regression={"recall": 0}).checks
     assert [checks[name].value for name in (*gates, "regression.recall")] == [0.5] * 3
+    result = judge(after, **by_field("expected", {"recall": {"min": 0.9}}))
+    values = {value.name: value.value for value in result.checks["recall[part]"].values}
+    assert values == {"abuse": 0.5, "fraud": 0.5}
+    assert result.where(expected="fraud").accuracy == 0.5
 
 
 def test_repeats_of_one_case_are_too_few_cases():

@@ -174,7 +174,8 @@ class Result(Judgement):
         keys = set(map(loosely, texts))
         kept = column.among(lambda value: loosely(value) in keys)
         if column is self.run.answer or column is self.run.expected:
-            kept |= np.isin(column.codes, list(map(self.sample.code_of, texts)))
+            codes = self.run.gold if column is self.run.expected else column.codes[None]
+            kept |= np.isin(codes, list(map(self.sample.code_of, texts))).any(axis=0)
         return np.asarray(kept | ((column.codes == MISSING) & (NO_VALUE in keys)))
 
     def _column(self, name: str) -> Category:

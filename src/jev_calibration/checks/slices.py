@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from jev_calibration import limits
+from jev_calibration.arrays import MISSING
 from jev_calibration.checks.check import Check, SliceValue
 from jev_calibration.checks.verdict import Risk, evidence_of, judge, not_judged
 from jev_calibration.contract.model import Gate, Slice
@@ -24,6 +26,10 @@ def split_by(sample: Sample, by: Slice) -> dict[str, Sample]:
         remedy = "Slice by a coarser field, or give a time its `window`."
         raise sample.contract.error(f"{problem} {remedy}", "slices", by.name)
     parts = dict(sample.split(values))
+    if by.field == "expected" and len(gold := sample.run.gold) > 1:
+        # A case counts for each of its right labels, and not just the one nearest its answer.
+        for code in np.setdiff1d(gold[:, sample.rows], MISSING).tolist():
+            parts[values.names[code]] = sample.where((gold == code).any(axis=0))
     if by.field == "expected" and sample.contract.sampling:
         # The rows that were never labelled are no gold label of their own.
         parts.pop(NO_VALUE, None)
