@@ -36,6 +36,7 @@ def find_weak_spots(sample: Sample, fields: Mapping[str, Category]) -> list[Weak
     outcome = _Outcome(sample, answer.codes, run.expected.codes[rows], stratum, wrong)
     traits = as_traits({name: column[rows] for name, column in fields.items()})
     columns = {name: column for name, column in traits.items() if not outcome.shows_in(column)}
+    del outcome, traits  # On ten million cases, the search needs their memory.
     columns["answer"] = answer
     codes = np.array([column.codes - MISSING for column in columns.values()], np.int16)
     design, names = run.design[rows], list(columns)

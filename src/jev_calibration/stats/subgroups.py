@@ -82,6 +82,7 @@ def weak_subgroups(cases: Cases) -> list[Subgroup]:
     if cases.weight is not None:
         # Sums of floats depend on their order.
         cases = cases[order]
+    del order
     found: list[Subgroup] = []
     while len(found) < _MOST_FINDS and len(searched) >= 2 * _LEAST_CASES:
         where = _Search(searched).weakest(_LATER_RISK if found else _FIRST_RISK)
