@@ -14,7 +14,6 @@ from jev_calibration.contract.scalars import Signal
 from jev_calibration.contract.sections import Labels, RunSource, Source
 from jev_calibration.errors import RunError, quoted
 from jev_calibration.formats import QUESTION
-from jev_calibration.garbage import collecting_rarely
 from jev_calibration.paths import Folder
 from jev_calibration.runs.extract import Extract, Field, extract
 from jev_calibration.runs.joining import Joined, Sources, Wanted
@@ -90,7 +89,6 @@ def load_run(contract: Contract, readers: Readers = None, *, extra: Wanted | Non
     return load(contract, readers, extra=extra).run
 
 
-@collecting_rarely()
 def load(
     contract: Contract,
     readers: Readers = None,

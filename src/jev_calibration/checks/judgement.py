@@ -16,7 +16,6 @@ from jev_calibration.checks.standing import Drift, integrity_check
 from jev_calibration.checks.verdict import Risk, judge_gate
 from jev_calibration.contract.gates import INTEGRITY_CHECKS, GateReader
 from jev_calibration.contract.model import Gate
-from jev_calibration.garbage import collecting_rarely
 from jev_calibration.metrics.comparison import BaselineRun, Comparison
 from jev_calibration.metrics.diagnosis import Diagnosis
 from jev_calibration.metrics.metric import Measurement, Metric
@@ -45,7 +44,6 @@ class Context(Struct, frozen=True):
 class Judgement:
     """A sample's figures and verdicts. A figure that cannot be computed is None."""
 
-    @collecting_rarely()
     def __init__(
         self,
         sample: Sample,

@@ -67,7 +67,8 @@ def judge_slice(gate: Gate, metric: Metric, parts: dict[str, Sample], risk: Risk
 
 def _outage(sample: Sample) -> str | None:
     """A value with no answer at all is left to the rule for values that have no valid case."""
-    return sample.outage(sample.rows) if len(sample.rows) >= SMALL and len(sample) else None
+    lacking = len(sample.rows) >= SMALL and 0 < len(sample) < len(sample.rows)
+    return sample.outage(sample.rows) if lacking else None
 
 
 def _is_too_small(

@@ -63,10 +63,11 @@ def judge(gate: Gate, measurement: Measurement, unit: Unit, risk: Risk, cases: i
     if interval and any(map(isnan, interval)):
         return not_judged(gate, "the metric's interval is not a pair of numbers", unit)
     evidence = interval and evidence_of(interval, gate)
+    held = not beyond(value, gate)
     passed = {
-        "measured": not beyond(value, gate),
+        "measured": held,
         "significant": evidence != "breach",
-        "certified": evidence == "within" and not beyond(value, gate),
+        "certified": evidence == "within" and held,
     }[gate.decide]
     needed = None
     if bounds and interval and evidence == "unclear":

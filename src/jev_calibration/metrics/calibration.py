@@ -10,7 +10,7 @@ from jev_calibration.metrics.offenders import Offenders
 from jev_calibration.metrics.rates import automated_wrong
 from jev_calibration.metrics.sample import Sample, spanned_by
 from jev_calibration.stats import gaps
-from jev_calibration.stats.binning import Bin, cut_like
+from jev_calibration.stats.binning import Bin, bin_of, cut_like
 from jev_calibration.stats.bounds import Bounds, Interval
 from jev_calibration.stats.paired import ece_change
 from jev_calibration.text import counted
@@ -65,12 +65,8 @@ def ordering(sample: Sample, limit: Fraction) -> Measurement:
 
 def automation_gap(sample: Sample, limit: Fraction) -> Measurement:
     least = sample.contract.bins.min_cases
-    cut = [
-        side
-        for cells in cut_like(sample.bins, sample.region_tally)
-        for side in gaps.automated_sides(cells, least)
-    ]
     regions = gaps.automated_sides(sample.region_tally, least)
+    cut = [bin_of(cells, least) for side in regions for cells in cut_like(sample.bins, side.cells)]
     spans = {(bin.low, bin.high) for bin in cut}
     wider = [region for region in regions if (region.low, region.high) not in spans]
     worst = gaps.worst([gaps.overconfidence(bin) for bin in (*cut, *wider)], limit)

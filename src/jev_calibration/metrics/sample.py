@@ -1,6 +1,6 @@
 """Some of a run's cases, with the figures that several checks share."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -154,16 +154,16 @@ class Sample:
 
     @cached_property
     def design(self) -> Design:
-        return self._design_among(self.answered)
+        return self._design_among(lambda: self.answered)
 
     @cached_property
     def region_design(self) -> Design:
-        return self._design_among(self.answered[self.run.automated[self.answered]])
+        return self._design_among(lambda: self.answered[self.run.automated[self.answered]])
 
-    def _design_among(self, rows: Ints) -> Design:
+    def _design_among(self, find_rows: Callable[[], Ints]) -> Design:
         """Any of these rows could have been labelled, so bounds allow for the heaviest of them."""
         design = self.run.design
-        if design.weights is None or design.unit is None or not len(rows):
+        if design.weights is None or design.unit is None or not len(rows := find_rows()):
             return design
         present = np.zeros(len(design.weights), bool)
         present[design.unit[rows]] = True

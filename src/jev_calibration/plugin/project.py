@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from jev_calibration.discovery import PATHS_SETTING, contracts_in, identity
 from jev_calibration.errors import CalibrationError, ContractError, listing, quoted, suggestion
+from jev_calibration.garbage import collecting_rarely
 from jev_calibration.paths import Folder
 from jev_calibration.plugin.hookspecs import added_readers
 from jev_calibration.plugin.presentation import report_of
@@ -75,6 +76,7 @@ class Project:
     def contract(self, path: Path) -> "Contract":
         return _once(self._contracts, identity(path), lambda: self._load(path))
 
+    @collecting_rarely()
     def _load(self, path: Path) -> "Contract":
         from jev_calibration.api import load_contract
 

@@ -43,7 +43,7 @@ class BinEntry(Struct, frozen=True):
     evidence: Evidence | None = None
 
 
-class ValueEntry(ValueVerdict, frozen=True):
+class ValueEntry(ValueVerdict, frozen=True, gc=False):
     case_ids: Sequence[str] = ()
 
 

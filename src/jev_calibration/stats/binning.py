@@ -14,7 +14,7 @@ from jev_calibration.stats.bounds import ALPHA, Interval, Mean, rate
 from jev_calibration.stats.tally import Tally
 
 
-class Bin(Struct, frozen=True):
+class Bin(Struct, frozen=True, gc=False):
     """`hits` counts the right answers, or for a yes/no outcome the cases whose gold is yes.
 
     `count` and `hits` are numbers of cases. The other figures are weighted.
@@ -105,9 +105,9 @@ def equal_width(
 
 
 def cut_like(bins: Sequence[Bin], tally: Tally) -> list[Tally]:
-    """Other cells, parted at the scores where these bins begin."""
+    """Other cells, parted at the scores where these bins begin. No part is empty."""
     edges = tally.score.searchsorted([0, *(bin.cells.score[0] for bin in bins[1:])])
-    return [tally[cells] for cells in _spans(edges, tally)]
+    return [tally[cells] for cells in _spans(edges, tally) if cells.start < cells.stop]
 
 
 def _spans(first: Ints, tally: Tally) -> list[slice]:

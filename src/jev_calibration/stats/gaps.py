@@ -12,6 +12,8 @@ from jev_calibration.stats.binning import Bin, bin_of
 from jev_calibration.stats.bounds import ALPHA, Ends, Estimate, joined_arms
 from jev_calibration.stats.tally import Tally
 
+_NO_GAP = Fraction(0)
+
 
 class Gap(Struct, frozen=True):
     """One comparison: of a bin with its own scores, or of a lower bin with a higher one."""
@@ -45,8 +47,8 @@ def worst(gaps: Sequence[Gap], limit: Fraction) -> Worst:
         if not gap.sparse or (gap.value > limit and gap.lower(ALPHA / shares, 1.0) > limit)
     ]
     counted.sort(key=lambda gap: float(gap.value), reverse=True)
-    value = max([Fraction(0), *(gap.value for gap in counted)])
-    positive = [gap for gap in gaps if gap.value > 0]
+    value = max((gap.value for gap in counted if gap.value.numerator > 0), default=_NO_GAP)
+    positive = [gap for gap in gaps if gap.value.numerator > 0]
 
     def lower(alpha: float, growth: float) -> float:
         low = max([0.0, *(gap.lower(alpha / shares, growth) for gap in positive)])

@@ -13,7 +13,7 @@ from jev_calibration.stats.bounds import Estimate, Mean, mean_of, rate
 _UNIT_BITS = 30
 
 
-class Design(Struct, frozen=True):
+class Design(Struct, frozen=True, gc=False):
     """How cases were drawn: in groups or independently, and for how much traffic each stands.
 
     Each case has a `unit`, which is an index into `groups` and `weights`.
@@ -66,7 +66,7 @@ class Design(Struct, frozen=True):
 INDEPENDENT = Design()
 
 
-class Tally(Struct, frozen=True):
+class Tally(Struct, frozen=True, gc=False):
     """Each cell is `count` cases that are alike in every other column. Cells rise by score."""
 
     score: Ints
@@ -143,7 +143,10 @@ class Tally(Struct, frozen=True):
 
     def total(self, values: Ints | Flags | Floats | int = 1) -> float:
         """The weighted sum of `values`, which is an exact integer if they are and weights are 1."""
-        total: float = np.add.reduce(values * self.mass).item()
+        mass = self.mass
+        # `dot` is quicker, but it sums floats less accurately.
+        whole = isinstance(values, np.ndarray) and "f" not in (values.dtype.kind, mass.dtype.kind)
+        total: float = (mass.dot(values) if whole else np.add.reduce(values * mass)).item()
         return total
 
     def average(self, values: Ints | Flags | Floats) -> Fraction:
