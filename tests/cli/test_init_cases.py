@@ -152,3 +152,13 @@ def test_gold_in_other_words_than_the_levels_asks_for_names(capsys):
     write_rows("cases.jsonl", rows)
     assert main(["init", "cases.jsonl", *OPTION, "--field", "expected.urgency=Urgency"]) == 0
     assert "`names: [low, normal, high]`" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("delimiter", ",;")
+def test_commas_in_quoted_text_do_not_make_a_row_the_header(delimiter):
+    body = '"Hello, about order {}, the blue one, please help,\nso, do, call, me, back"'
+    rows = [[f"T-{n}", body.format(n), TEAMS[n % 3]] for n in range(60)]
+    lines = map(delimiter.join, [["Ticket ID", "Body", "Team"], *rows])
+    Path("cases.csv").write_text("\n".join(lines))
+    assert main(["init", "cases.csv", *OPTION, "--question", "team"]) == 0
+    assert "expected: Team" in Path("team.jev.yaml").read_text()

@@ -17,6 +17,8 @@ from jev_calibration.sources.grid import HEADER_WITHIN, Grid, header_fit, read_h
 from jev_calibration.sources.table import column_names
 
 _DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'"[^"]*(?:"|$)')
+_MARKS = re.compile(f"[{_DELIMITERS}]")
 _ID_OR_NUMBER = re.compile(r"\s*[^\s\d]*\d\S*\s*")
 
 
@@ -50,11 +52,13 @@ class _Reader:
 
     def _find_header(self, known: set[str]) -> tuple[str, int]:
         opening = list(islice(self._lines_from(0), HEADER_WITHIN))
-        return max(
-            ((delimiter, row) for row in range(len(opening)) for delimiter in _DELIMITERS),
-            key=lambda choice: header_fit(opening[choice[1]].split(choice[0]), choice[1], known),
-            default=(",", 0),
-        )
+        choices = [(delimiter, row) for row in range(len(opening)) for delimiter in _DELIMITERS]
+        fits = [header_fit(opening[row].split(mark), row, known) for mark, row in choices]
+        if fits and not max(fits)[0]:
+            # With no known name the widest row wins, so delimiters in quoted text must not count.
+            bare = _QUOTED.sub(lambda cell: _MARKS.sub("", cell[0]), "\0".join(opening)).split("\0")
+            fits = [header_fit(bare[row].split(mark), row, known) for mark, row in choices]
+        return choices[fits.index(max(fits))] if fits else (",", 0)
 
     def _split(self, block: str) -> Grid | None:
         """Cut a block into cells at once, if it has no quotes and every line is a whole row."""
