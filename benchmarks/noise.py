@@ -120,13 +120,16 @@ def gate(primitive, limits, decide, **keys):
     region = (
         {"yes_at": THRESHOLD, "no_at": 0.2} if primitive == "noul" else {"threshold": THRESHOLD}
     )
-    gates = {name: {"min" if name in MINIMA else "max": limit} for name, limit in limits.items()}
+    gates = {
+        name: {"min" if name in MINIMA else "max": limit, "decide": decide}
+        for name, limit in limits.items()
+    }
     if keys.pop("sliced", False):
         keys["slices"] = {
             name: {"field": name, "gates": {name: dict(gates[name])}} for name in SLICES
         }
     automation = region | {"cost": {"error": ERROR_COST, "review": 1}}
-    return Gate(primitive, automation=automation, decide=decide, gates=gates, **keys)
+    return Gate(primitive, automation=automation, gates=gates, **keys)
 
 
 def on_the_limits(primitive, spread, inset=0.0):

@@ -23,10 +23,7 @@ def answers(primitive, scores, outcomes):
         if primitive == "noul":
             answer, gold = {"noul": score}, outcome
         elif primitive == "score":
-            answer, gold = (
-                {"confidence": score, "probabilities": {"0": 0.1, "1": 0.9}},
-                int(outcome),
-            )
+            answer, gold = {"confidence": score, "level": 1}, int(outcome)
         else:
             answer, gold = {"confidence": score, "choice": "a" if outcome else "b"}, "a"
         rows.append({"id": str(index), "expected": gold, "actual": answer})

@@ -38,10 +38,15 @@ def window(wrong, cases, weight=None):
 
 
 def test_one_window_raises_the_alarm_when_its_likelihood_ratio_says_so():
-    odds = np.array([1.1, 1.25, 1.5, 2, 3]) * 0.05 / 0.95
+    odds = np.array([1.1, 1.25, 1.5, 2, 3, 10]) * 0.05 / 0.95
     for wrong in range(40):
         ratios = stats.binom.pmf(wrong, 200, odds / (1 + odds)) / stats.binom.pmf(wrong, 200, 0.05)
         assert bool(first_alarm([window(wrong, 200)])) == (log(ratios.mean()) >= log(52 / 0.05))
+
+
+def test_a_gross_breach_of_a_small_limit_takes_few_errors():
+    events = Tally.of_events(np.arange(124) < 6, Design.of())
+    assert first_alarm([Watch(events, 0.001)])
 
 
 def test_years_on_the_limit_seldom_raise_an_alarm_and_a_step_soon_does():

@@ -131,6 +131,8 @@ def _unknown_gold(contract: Contract, label: str, options: Options) -> str:
     advice = suggestion(label, options.labels)
     if contract.question.type == "noul" and not nearly(loosely(label), options.folded):
         advice += " To say which gold labels mean yes, add `outcome: {any_of: [LABEL]}`."
+    if contract.question.type == "score" and not contract.question.names:
+        advice += " If your labels are short names for the levels, list them as `question.names`."
     return f"the gold label {quoted(label)} is not an option. {advice}"
 
 

@@ -13,7 +13,7 @@ from jev_calibration.stats.tally import Tally
 HORIZON = 52
 """The number of windows over which the chance of a false alarm is held."""
 
-_ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3])
+_ODDS_RATIOS = np.array([1.1, 1.25, 1.5, 2, 3, 10])
 
 _RECENT = 8
 """One window may miss its heavy cases by chance, and a rate that was given up long ago should not
