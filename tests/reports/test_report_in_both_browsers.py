@@ -10,6 +10,8 @@ from support import block, choice, compare, judge
 
 from jev_calibration import evaluate
 from jev_calibration.reports.model import States
+from jev_calibration.reports.overview import Overview
+from jev_calibration.reports.overview_pages import overview_html
 from jev_calibration.text import printable
 
 CANDIDATE = Path(__file__).parents[2] / "example_project/candidate/support-intent.jev.yaml"
@@ -153,3 +155,11 @@ def test_a_hostile_state_stays_text(visit):
     tab = visit(replace(report, states=States(dict(zip(ids, MARKUP, strict=True)))))
     assert listed(tab, "state") == list(map(printable, MARKUP))
     assert of_all(tab, "#cases td *") == []
+
+
+@pytest.mark.parametrize("width", [1280, 390])
+def test_the_overview_gives_its_reasons_most_of_the_width(tab, folder, candidate, width):
+    page = folder / "index.html"
+    page.write_text(overview_html(Overview([candidate]), lambda _: None), encoding="utf-8")
+    tab.open(page.as_uri(), width, 800)
+    assert of_all(tab, "article > div:last-child", "node.offsetWidth")[0] > 0.6 * width
