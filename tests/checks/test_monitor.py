@@ -203,3 +203,9 @@ def test_drift_is_of_the_traffic_and_not_of_the_labelled_rows():
 )
 def test_drift_with_no_usable_reference_fails(reference, reason):
     assert reason in failures(drift(traffic(300), reference))["monitor.drift"]
+
+
+def test_the_second_week_after_since_may_wait_for_its_audit():
+    log = weeks([0.02] * 4, 900)
+    rows = audited(log[:2700]) + unlabelled(log[2700:])
+    assert failures(watched(rows, sampling=RATE, since="2027-01-18")) == {}

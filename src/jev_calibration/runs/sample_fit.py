@@ -84,7 +84,7 @@ def _due(contract: Contract, run: Run, answered: Flags) -> Flags:
     if not monitor or not days or contract.gates_whole_run:
         return answered
     windows = windows_of(watched(days, monitor), monitor)
-    waiting = WAITING if len(windows.names) > WAITING else 0
+    waiting = min(WAITING, len(windows.names) - 1)
     due: Flags = (windows.codes != MISSING) & (windows.codes < len(windows.names) - waiting)
     return answered & due
 
