@@ -321,3 +321,9 @@ def test_it_points_editors_to_the_schema_and_never_overwrites(capsys):
     assert main(["init", "run.jsonl"]) == 1
     assert "never overwrites" in capsys.readouterr().err
     assert Path("run.jev.yaml").read_text() == "mine"
+
+
+def test_a_cell_that_reads_like_a_column_name_is_no_header(capsys):
+    Path("actions.csv").write_text("postId,taken,wanted\nP0,keep,keep\nP1,human,remove\n")
+    assert main(["init", "actions.csv"]) != 0
+    assert "postId, taken, wanted" in capsys.readouterr().err

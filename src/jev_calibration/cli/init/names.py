@@ -53,8 +53,8 @@ LIKELY_NAMES = sorted(
     {"id", "state", "text"}.union(
         *(_WORDS[role] for role in ("gold", "label", "answer", "confidence", "probability"))
     )
-    # As a flag's value, one of these would make a row of data pass for the header.
-    - {"true", "y"}
+    # As a cell's value, one of these would make a row of data pass for the header.
+    - {"true", "y", "human", "model", "llm", "jev", "assigned"}
 )
 """These find the header under a title, and the sheet in a workbook."""
 
