@@ -156,3 +156,10 @@ def test_rows_that_change_in_memory_keep_their_judged_figures():
     for row in rows:
         row["region"] = "north"
     assert result.where(region="north").accuracy == 0.5
+
+
+@pytest.mark.parametrize("given", [{"run": "run.jsonl"}, {"run": [{"id": 1}], "baseline": [{}]}])
+def test_a_file_for_rows_or_rows_for_a_baseline_is_pointed_to_the_contract(given):
+    contract = {"question": {"type": "choice"}, "gates": {"ece": {"max": 0.05}}}
+    with pytest.raises(CalibrationError, match="in the contract"):
+        evaluate(contract, **given)

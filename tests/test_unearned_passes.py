@@ -296,3 +296,12 @@ def test_a_mended_answer_is_no_change_of_label_where_runs_only_say_what_was_corr
     right, wrong = answers("a", None, 50, correct=True), answers("b", None, 50, correct=False)
     result = compare(right + wrong, right + right, gates={"accuracy": {"min": 0.9}})
     assert (failing(result), len(result.comparison.relabelled)) == ([], 0)
+
+
+@pytest.mark.parametrize(("side", "label"), [({"yes_at": 0.8}, "yes"), ({"no_at": 0.2}, "no")])
+def test_a_miss_rate_that_one_sided_automation_keeps_at_zero_is_not_judged(side, label):
+    rows = noul_block(0.9, 50, 40) + noul_block(0.1, 50, 10)
+    keys = {"question": {"type": "noul"}, "gates": {"miss_rate": {"max": 0.05, "label": label}}}
+    assert "could never fail" in judge(rows, automation=side, **keys).checks["miss_rate"].message
+    both = judge(rows, automation={"yes_at": 0.8, "no_at": 0.2}, **keys)
+    assert both.checks["miss_rate"].value == 0.2

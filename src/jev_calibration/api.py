@@ -1,7 +1,7 @@
 """From a contract to its result."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,6 +70,8 @@ def evaluate(
     `baseline` is a git ref to compare with, or a folder that holds the earlier tree. Raises
     CalibrationError if the contract or the run cannot be read.
     """
+    if isinstance(run, str | os.PathLike):
+        raise CalibrationError("`run` takes rows. Name a file under `run` in the contract.")
     known = registry(metrics := list(metrics))
     rows = None if run is None else RowSource.in_memory(_GIVEN_ROWS, run)
     if isinstance(contract, Mapping) and rows:
@@ -91,6 +93,11 @@ def evaluate(
         from jev_calibration.history.git import Ref
 
         baseline = Ref(os.fspath(baseline), contract.folder.path)
+    elif isinstance(baseline, Sized):
+        raise CalibrationError(
+            "`baseline` takes a git ref or a folder. Save earlier rows to a file, and name it "
+            "under `baseline` in the contract."
+        )
     return _Evaluation(contract, known, readers, rows, baseline).result()
 
 

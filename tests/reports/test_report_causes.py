@@ -184,3 +184,49 @@ def test_the_next_command_sees_the_same_regression(capsys):
     assert command == "jev-calibration cases demo.jev.yaml --baseline main"
     assert main(shlex.split(command)[1:]) == 0
     assert "c199" in capsys.readouterr().out
+
+
+def test_a_lowered_threshold_is_the_cause_of_its_regression():
+    rows, keys = block(0.6, 300, 180) + block(0.99, 300, 297), {"gates": {"ece": {"max": 0.5}}}
+    write_contract(".", rows, automation={"threshold": 0.9}, **keys)
+    commit()
+    lowered = write_contract(".", rows, automation={"threshold": 0.5}, **keys)
+    cause = report_of(evaluate(lowered, baseline="main")).diagnosis.causes[0]
+    assert cause.finding == "Automation was from 0.9 up, and is now from 0.5 up."
+
+
+def test_labels_of_disagreements_alone_show_no_overconfidence():
+    same = [{"choice": "a", "confidence": 0.9}] * 1000
+    before, after = (
+        same + [{"choice": answer, "confidence": 0.9, "expected": "a", "rate": 1}] * 50
+        for answer in "ab"
+    )
+    keys = {"automation": {"threshold": 0.8}, "gates": {"coverage": {"min": 0.1}}}
+    result = compare(before, after, sampling={"rate": "rate"}, regression={"accuracy": 0}, **keys)
+    assert result.checks["regression.accuracy"].evidence == "breach"
+    assert "overconfident" not in terminal_of(result)
+
+
+def test_a_blank_sheet_is_to_be_labelled_and_not_drawn_again():
+    rows = block(0.9, 100, 90, rate=1) + [{"choice": "a", "confidence": 0.9, "rate": 1}] * 100
+    cause = report_of(judge(rows, sampling={"rate": "rate"})).diagnosis.causes[0]
+    assert "100 of the 200 rows that were picked have no label" in cause.finding
+    assert not cause.command
+
+
+def test_the_cases_that_would_settle_a_labels_gate_are_those_of_the_whole_run():
+    fraud = [{"choice": answer, "confidence": 0.9, "expected": "b"} for answer in "bbbbbbbba" * 10]
+    alone, among = (
+        judge(rows, gates={"recall": {"min": 0.9, "label": "b"}}).checks["recall"]
+        for rows in (fraud, fraud + block(0.9, 810, 810))
+    )
+    assert among.cases_needed == 10 * alone.cases_needed
+
+
+def test_a_review_action_that_never_occurs_is_pointed_out():
+    rows = [{"action": action, "expected": action} for action in ("human", "remove")] * 20
+    run = {"path": "demo.jsonl", "fields": {"action": "action"}}
+    keys = {"question": None, "bins": None, "run": run, "gates": {"coverage": {"min": 0.5}}}
+    wrong, right = (judge(rows, decision={"review": [name]}, **keys) for name in ("ask", "human"))
+    assert "no action is 'ask'" in terminal_of(wrong)
+    assert "no action is" not in terminal_of(right)

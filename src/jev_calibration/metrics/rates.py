@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from jev_calibration.arrays import Flags, Floats, Ints
 from jev_calibration.contract.automation import ANY_OTHER
+from jev_calibration.contract.labels import loosely
 from jev_calibration.errors import quoted
 from jev_calibration.metrics.changes import accuracy_change, automation_error_change
 from jev_calibration.metrics.metric import SHARE, Measurement, Metric
@@ -91,7 +92,7 @@ def recall(sample: Sample, limit: Fraction, label: str | None = None) -> Measure
     if label and not sample.contract.sampling and not unjudged:
         outage = sample.outage(sample.with_gold(label, failed_too=True))
         unjudged = outage and f"for the gold label {quoted(label)}, {outage}"
-    return replace(measured, unjudged=unjudged)
+    return replace(measured, cases=None, unjudged=unjudged)
 
 
 def miss_rate(sample: Sample, limit: Fraction, label: str | None = None) -> Measurement:
@@ -101,7 +102,23 @@ def miss_rate(sample: Sample, limit: Fraction, label: str | None = None) -> Meas
     )
     finding = f"the miss rate{_of(label)} is {{{{}}}} ({{}} {how})"
     measured = _share(sample, terms, finding, blamed=True)
-    return replace(measured, unjudged=_too_few(sample, terms, _having(label)))
+    unjudged = _cannot_miss(sample, label) or _too_few(sample, terms, _having(label))
+    return replace(measured, cases=None, unjudged=unjudged)
+
+
+def _cannot_miss(sample: Sample, label: str | None) -> str | None:
+    """With only one side automated, no case of that side can be automated and wrong."""
+    automation = sample.contract.automation
+    if not (label and automation and automation.sided) or sample.contract.run.maps("automated"):
+        return None
+    of_yes = loosely(label) in ("yes", "true")
+    if (automation.no_at if of_yes else automation.yes_at) is not None:
+        return None
+    key = "no_at" if of_yes else "yes_at"
+    return (
+        f"with no `{key}`, no {quoted(label)} can be automated and wrong, so this could never "
+        f"fail. Gate `recall`, or add `{key}`"
+    )
 
 
 def precision(sample: Sample, limit: Fraction, label: str) -> Measurement:
@@ -109,7 +126,8 @@ def precision(sample: Sample, limit: Fraction, label: str) -> Measurement:
     measured = _share(
         sample, terms, f"precision{_of(label)} is {{{{}}}} ({{}} right)", blamed=False
     )
-    return replace(measured, unjudged=_too_few(sample, terms, f"are {how} as {quoted(label)}"))
+    unjudged = _too_few(sample, terms, f"are {how} as {quoted(label)}")
+    return replace(measured, cases=None, unjudged=unjudged)
 
 
 def distance(sample: Sample, limit: Fraction) -> Measurement:

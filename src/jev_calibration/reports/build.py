@@ -12,6 +12,7 @@ from jev_calibration.checks.check import Check
 from jev_calibration.checks.judgement import Judgement
 from jev_calibration.checks.verdict import bin_evidence, not_judged
 from jev_calibration.contract.model import Contract, Gate
+from jev_calibration.errors import quoted
 from jev_calibration.metrics.comparison import BaselineRun, Comparison
 from jev_calibration.metrics.registry import BUILT_IN
 from jev_calibration.metrics.sample import Sample, bin_count
@@ -42,6 +43,7 @@ def build_report(judged: Judgement, most: int | None = None) -> model.Report:
         fields=run.provenance.fields,
         assumptions=[
             *run.provenance.assumptions,
+            *_unused_review(judged.sample),
             *(
                 f"no labels stand for the rows {part}"
                 for part in run.provenance.unlabelled_parts[:2]
@@ -223,3 +225,12 @@ def _baseline(
         models=comparison.before.models.present(),
         counts={name: len(offenders) for name, offenders in cases.items()},
     )
+
+
+def _unused_review(sample: Sample) -> list[str]:
+    """A rule may send nothing to review, but the application may also call that something else."""
+    contract, answered = sample.contract, sample.answered
+    review = contract.automation.excluded if contract.decision and contract.automation else []
+    if not review or not len(answered) or not sample.run.automated[answered].all():
+        return []
+    return [f"no action is {' or '.join(map(quoted, review))}, so every case counts as automated"]

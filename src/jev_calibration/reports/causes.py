@@ -24,6 +24,7 @@ from jev_calibration.text import counted
 _MOST = 3
 _TUNING = ("jev-calibration threshold", "jev-calibration compare")
 _OF_CALLS = ("latency", "spend", "flip_rate", "failure_rate")
+_OF_REGION = ("automation_error", "coverage", "recall", "miss_rate", "precision")
 _NOT_OF_ANSWERS = (*_OF_CALLS, "drift", "cases", "coverage")
 
 
@@ -125,7 +126,13 @@ class _Inquiry:
                 f"A person's answer replaced Jev's in {counted(population.edited, 'row')}.",
                 "Log Jev's own answer, and give the correction as the gold label.",
             )
-        if "sampling" in standing:
+        if (check := standing.get("sampling")) and self.judged.contract.sampling:
+            problem, _, remedy = check.message.rpartition(". ")
+            finding = f"The labels do not stand for the traffic: {problem or remedy}."
+            # A sheet that is still blank needs filling in, and no second sheet.
+            command = self._label_more() if "jev-calibration sample" in remedy else ""
+            yield Cause("labels", finding.replace("`", ""), f"{remedy}.", command)
+        elif check:
             yield Cause(
                 "labels",
                 "The labelled cases do not stand for the traffic, so the figures may be biased.",
@@ -211,6 +218,12 @@ class _Inquiry:
                 "Undo the rewording, or compare other wordings on the dev split.",
                 self._command("compare", "CANDIDATE"),
             )
+        if comparison and any(check.metric in _OF_REGION for check in regressed):
+            before, now = comparison.before_contract.automation, contract.automation
+            if before and now and before.description != now.description:
+                finding = f"Automation was {before.description}, and is now {now.description}."
+                remedy = "Undo that, or allow for the change under `regression`."
+                yield Cause("threshold", finding, remedy, cases)
         if only_pinned:
             finding = "This change is no worse than its ref, but losses add up since "
             remedy = "Win them back, or move `baseline` if they are accepted."

@@ -184,7 +184,8 @@ class Suspects:
     def _lean(self) -> _Suspect | None:
         sample, weight = self._sample, self._weight
         full = [bin for bin in sample.bins if not bin.sparse]
-        if not full:
+        # Labels of a part, such as the cases where two runs disagree, show no lean of the whole.
+        if not full or sample.lacks_labels("automation"):
             return None
         leans = [(self._surplus, False)]
         if self._report.outcome == "yes":

@@ -44,7 +44,7 @@ def find_files(pattern: str, folder: Folder) -> list[File]:
     if not files:
         problem = (
             "no file matches, so there are 0 cases. Write it (for a run, see `jev-calibration "
-            "record`), or correct the path"
+            "record`, and for labels, `sample`), or correct the path"
         )
         raise RunError(f"{problem}, which starts at the contract's folder.", folder.name_of(path))
     return files
