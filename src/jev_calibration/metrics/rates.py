@@ -116,7 +116,7 @@ def _cannot_miss(sample: Sample, label: str | None) -> str | None:
         return None
     key = "no_at" if of_yes else "yes_at"
     return (
-        f"with no `{key}`, no {quoted(label)} can be automated and wrong, so this could never "
+        f"without `{key}`, a {quoted(label)} is never automated and wrong, so this could never "
         f"fail. Gate `recall`, or add `{key}`"
     )
 
