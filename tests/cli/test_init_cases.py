@@ -122,6 +122,13 @@ def test_one_message_names_each_question_whose_gold_is_in_doubt(capsys):
     assert contracts().keys() == {"team", "urgency"}
 
 
+def test_a_date_with_its_month_spelt_out_is_not_state():
+    rows = [ticket(place) | {"Seen": f"{place % 28 + 1} Mar 2026"} for place in range(40)]
+    write_rows("tickets.jsonl", rows)
+    assert main(["init", "tickets.jsonl", *OPTION]) == 0
+    assert contracts()["team"]["dataset"]["fields"]["state"] == ["Subject", "Body"]
+
+
 def test_gold_is_refused_as_state(capsys):
     write_rows("tickets.jsonl", map(ticket, range(60)))
     assert "is gold" in refused(capsys, "tickets.jsonl", *OPTION, "--field", "state=Team")

@@ -1,5 +1,6 @@
 """Picks the columns that Jev is shown. One that could give the answer away stays out."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
@@ -10,6 +11,7 @@ from jev_calibration.cli.init.survey import Survey
 from jev_calibration.errors import CalibrationError, listing, quoted
 
 _MOST_META = 10
+_DATE = re.compile(r"(?=.{,40}$).*\b(?:19|20)\d\d\b")
 
 
 def state_and_meta(
@@ -27,7 +29,7 @@ def state_and_meta(
             problem = f"{quoted(column.name)} is gold, so it cannot be part of the state."
             raise CalibrationError(problem)
     whole = [column for column in free if words(column.name) == {"state"} and not _few(column)]
-    texts = [column for column in free if column.prose or _is_named_text(column)]
+    texts = [column for column in free if _is_named_text(column) or _holds_sentences(column)]
     state = state or whole or _own_texts(texts, golds)
     if not state and survey.children("state"):
         return {"state": "state"}
@@ -78,6 +80,13 @@ def _few(column: Profile) -> bool:
 def _is_named_text(column: Profile) -> bool:
     textual = column.prose or not (column.numeric or _few(column) or _holds_objects(column))
     return suggests(column.name, "text") and textual and not suggests(column.name, "id", "when")
+
+
+def _holds_sentences(column: Profile) -> bool:
+    """A date has several words too when its month is spelt out."""
+    return column.prose and sum(map(bool, map(_DATE.match, column.counts))) < MOSTLY * len(
+        column.counts
+    )
 
 
 def _holds_objects(column: Profile) -> bool:
