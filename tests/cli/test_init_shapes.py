@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shlex
 from pathlib import Path
 
 import pytest
@@ -84,6 +85,10 @@ CHOICES = {
     },
     "in a list": lambda i, gold, pred: {"gold": gold, "rounds": [{"pred": pred, "conf": 0.9}]},
     "gold as a list": lambda i, gold, pred: plain(i, [gold, "other"], pred),
+    "an alternative beside": lambda i, gold, pred: (
+        plain(i, gold, pred) | {"alternative_label": OPTIONS[i // 2 % 3]}
+    ),
+    "the top probability": lambda i, gold, pred: plain(i, gold, pred) | {"conf": 0.85, "ptop": 0.9},
     "votes": lambda i, gold, pred: {
         "human": {gold: 0.7, "other": 0.3},
         "choice": pred,
@@ -162,6 +167,22 @@ NOULS = {
         "jev_topic": OPTIONS[i % 3],
         "jev_topic_probs": shares(OPTIONS[i % 3]),
     },
+    "settings named like answers and gold": lambda i, yes, p: {
+        "response_model": "jev-1.14.0",
+        "target_kind": ["manual", "rule"][i // 10 % 2],
+        "target": float(yes),
+        "probability": p,
+    },
+    "another word for no": lambda i, yes, p: {
+        "label": "spam" if yes else "ham",
+        "pred": "spam" if p > 0.5 else "other",
+        "p": p,
+    },
+    "the chance of a word that gold lacks": lambda i, yes, p: {
+        "label": "positive" if yes else "negative",
+        "pred": "flagged" if p > 0.5 else "negative",
+        "p": p,
+    },
     "correct and no gold": lambda i, yes, p: {"noul": p, "correct": yes == (p > 0.5)},
 }
 
@@ -188,7 +209,11 @@ def test_a_noul_needs_no_option(shape):
         ),
         (
             choices(lambda i, *labels: plain(i, *labels) | {"correct": i % 2 == 0}),
-            "`correct` does not say",
+            "whether `pred` fits `gold` in 24 rows, such as case '0'",
+        ),
+        (
+            nouls(lambda i, yes, p: {"label_kind": "chance" if yes else "flag", "chance": p}),
+            "nothing says which is yes",
         ),
         (choices(lambda i, gold, pred: plain(i, f"L{len(gold)}", pred)), "a gold label"),
         (
@@ -285,6 +310,45 @@ def test_ties_are_left_out_and_other_strays_are_asked_about(capsys):
     assert "--where outcome=0 --where outcome=1" in refused(capsys, "odd.jsonl")
     assert figures(from_rows([*rows, {"outcome": 0.5, "prob": 0.5}])) == CALIBRATED
     assert "leaves out 1 tie" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("sides", [("no", "yes"), ("ham", "spam")])
+@pytest.mark.parametrize("unsure", [1, 12])
+def test_a_third_label_of_a_noul_is_asked_about(sides, unsure, capsys):
+    rows = nouls(lambda i, yes, p: {"gold": sides[yes], "pred": sides[p > 0.5], "p": p})
+    write_rows("run.jsonl", rows + [rows[0] | {"gold": "unsure"}] * unsure)
+    message = refused(capsys, "run.jsonl")
+    assert f"--yes {sides[1]}" in message
+    result = judged(*next_arguments(message))
+    assert (figures(result), result.contract.outcome.kind) == (CALIBRATED, "yes")
+
+
+def test_probabilities_that_do_not_add_up_are_several_nouls(capsys):
+    rows = nouls(
+        lambda i, yes, p: {
+            "probabilities": {"very_rude": 0.02, "rude": p, "long": 0.6},
+            "expected": {"very_rude": int(i == 1), "rude": int(yes), "long": i % 2},
+        }
+    )
+    write_rows("run.jsonl", rows)
+    assert "--question very_rude, --question rude" in refused(capsys, "run.jsonl")
+    assert figures(judged("run.jsonl", "--question", "rude")) == CALIBRATED
+
+
+@pytest.mark.parametrize(
+    ("ids", "way"),
+    [
+        (lambda i: {"idx": i, "index": i % 20}, "--field id=idx"),
+        (lambda i: {"id": f"s{i % 20}"}, "--field 'id=$position' --field group=id"),
+    ],
+)
+def test_parts_that_share_ids_can_be_read_as_one_run(ids, way, capsys):
+    rows = choices(
+        lambda i, gold, pred: ids(i) | {"part": "ab"[i // 20], "gold": gold, "pred": pred, "p": 0.9}
+    )
+    write_rows("run.jsonl", rows)
+    assert f"--where part=b, {way}\n" in refused(capsys, "run.jsonl")
+    assert figures(judged("run.jsonl", *shlex.split(way))) == CALIBRATED
 
 
 @pytest.mark.parametrize("failure", [{"status": "timeout"}, {"err": "HTTP 529"}, {"ok": False}])

@@ -12,6 +12,7 @@ from jev_calibration.cli.init.names import (
     SURELY_GOLD,
     best,
     is_confidence,
+    is_score_name,
     kinship,
     last_key,
     leaning,
@@ -79,6 +80,7 @@ def yes_labels(
     if chance:
         labels.sort(key=lambda label: -trend(chance.chances, gold.flags(canonical(label))))
     named = [label for label in labels if words(label) and words(label) <= words(name)]
+    named = [label for label in named if not is_score_name(label)]
     named = best(named, len) or [label for label in labels if words(label) == {"positive"}]
     if len(named) != 1:
         inquiry.ask(
@@ -111,9 +113,11 @@ def _as_noul(
             return Answering(primitive="noul", fields={"noul": paths[YES]}, scale=spread.total or 1)
     if spread or not answer or inquiry.path("confidence") or inquiry.path("probability"):
         return None
+    scores = found.scores
     if gold and gold.share_in(label for label, _ in gold.label_counts.most_common(2)) < 0.98:
-        return None
-    sides = [(score, side) for score in found.scores if (side := _side(score, answer))]
+        # Among more options, a low confidence may go with one answer by accident.
+        scores = [score for score in scores if not is_confidence(score.name)]
+    sides = [(score, side) for score in scores if (side := _side(score, answer))]
     sides = best(sides, lambda own: (own[1] != NO, kinship(own[0].name, answer.name)))
     return _of_chance(sides[0][0], answer.spelling(sides[0][1]), gold, inquiry) if sides else None
 
@@ -132,9 +136,10 @@ def _of_chance(
     """`side` is the answer that the chance was seen to be of."""
     found = Answering(primitive="noul", fields={"noul": chance.name}, scale=chance.scale or 1)
     if gold and not gold.binary:
-        found.yes = (
-            [side] if side and not inquiry.yes else yes_labels(gold, chance.name, inquiry, chance)
-        )
+        if side and canonical(side) in gold.label_counts and not inquiry.yes:
+            found.yes = [side]
+        else:
+            found.yes = yes_labels(gold, chance.name, inquiry, chance)
         return found
     found.yes = inquiry.yes
     if not inquiry.path("noul") and not inquiry.yes and (doubt := _doubt(chance, side, gold)):

@@ -74,7 +74,9 @@ class FlatPredictions:
         has_chance = any(suggests(field.name, "yes") and field.fractional for field in self._run)
         if fitting or has_chance or self._inquiry.type == "noul":
             return fitting
-        named = [field for field in fields if is_answer_name(field.name)]
+        # A field that never varies and fits no gold is a setting, such as `response_model`.
+        varied = [field for field in fields if len(field.label_counts) > 1 or not self._golds.named]
+        named = [field for field in varied if is_answer_name(field.name)]
         return best(named, lambda field: -leaning(field.name))
 
     def _may_be_answer(self, field: Profile) -> bool:

@@ -14,6 +14,7 @@ from jev_calibration.cli.init.names import (
     is_score_name,
     last_key,
     leaning,
+    only_suggests,
     shared,
     suggests,
     words,
@@ -104,6 +105,7 @@ class GoldFinder:
             gold in self.named and gold.scalar,
             gold.agreement(prediction.labels) < 1 or leaning(gold.name) >= SURELY_GOLD,
             shared(gold.name, prediction.name),
+            bool(parent) and last_key(gold.name) == last_key(prediction.name),
             bool(asked) and asked <= words(gold.name),
             bool(parent) and parent == self._id.rpartition(".")[0],
         )
@@ -145,7 +147,15 @@ class GoldFinder:
         yes = set(map(canonical, self._inquiry.yes))
         if several or not (gold.share_in(yes) if yes else gold.share_in(two) >= MOSTLY):
             return False
-        if gold in self.named and (is_score_name(chance.name) or shared(chance.name, gold.name)):
+        # Words under a name such as `label_source` may only describe the label.
+        plain = (
+            gold.binary
+            or gold is self.settled
+            or only_suggests(gold.name, "gold", "label", "either")
+        )
+        if gold in self.named and (
+            (plain and is_score_name(chance.name)) or shared(chance.name, gold.name)
+        ):
             return True
         only_flag = self._apart and gold.binary and len(self.candidates) == 1
         if only_flag and is_score_name(chance.name):

@@ -19,10 +19,10 @@ _HINTS = {
     "verdict decision guess model llm assigned",
     "either": "answer level actual response result value",
     "correct": "correct right hit match matched ok pass passed",
-    "acceptable": "acceptable accept accepted alt alts alternatives also",
+    "acceptable": "acceptable accept accepted alt alts alternative alternatives also",
     "confidence": "conf confidence certainty",
     "probability": "p prob probs proba probability probabilities chance noul likelihood dist "
-    "distribution",
+    "distribution ptop pmax",
     "score": "score scores",
     "yes": "yes true noul pos positive",
     "no": "no not false neg negative",

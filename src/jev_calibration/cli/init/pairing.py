@@ -19,6 +19,8 @@ from jev_calibration.cli.init.predictions import Prediction, answer_objects
 from jev_calibration.cli.init.profile import Profile, mean
 from jev_calibration.cli.init.survey import Survey
 from jev_calibration.contract.sections import is_off
+from jev_calibration.errors import quoted
+from jev_calibration.text import counted
 
 _FLAT_ROLES = ("choice", "level", "noul", "confidence", "probability", "probabilities")
 
@@ -98,15 +100,17 @@ class Pairing:
             return pair
         if pair.prediction.chance and not pair.gold[0].binary:
             return pair
-        agreeing = [
-            gold
-            for gold in pair.gold
-            if mean(abs(gold.matches(pair.answers(gold)) - verdict.flags())) <= 0.02
-        ]
+        differing = {
+            gold: abs(gold.matches(pair.answers(gold)) - verdict.flags()) for gold in pair.gold
+        }
+        agreeing = [gold for gold in pair.gold if mean(differing[gold]) <= 0.02]
         if not agreeing and not self.golds.settled:
+            rows, ids = np.flatnonzero(differing[pair.gold[0]] == 1), self.run.get(self.id)
+            example = f", such as case {quoted(ids.texts[rows[0]] or '')}" if ids else ""
             self.inquiry.ask(
                 f"`{verdict.name}` does not say whether `{pair.prediction.name}` fits "
-                f"`{pair.gold[0].name}`, so turn off the one that is not to be trusted",
+                f"`{pair.gold[0].name}` in {counted(len(rows), 'row')}{example}. Mend the file, or "
+                "turn off the one that is not to be trusted",
                 [
                     mapping(self.golds.role, "off"),
                     mapping("correct", "off"),

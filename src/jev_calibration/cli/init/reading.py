@@ -48,14 +48,18 @@ def recognise(path: str, inquiry: Inquiry, folder: Folder) -> Draft:
     cases = Cases(survey, inquiry)
     cases.drop_metadata()
     cases.one_run()
+    asked = len(inquiry.open)
     reading = _Reading(cases, labels, inquiry)
+    settled = len(inquiry.open) == asked
     answers = answering(reading.pair, reading.gold, cases.survey, source.rows or "", inquiry)
+    if reading.gold and settled and not (reading.pair.prediction.chance or answers.yes):
+        reading.check_spelling(reading.gold)
     fields, label_fields = reading.fields(answers), reading.label_fields()
     splits = split_field(cases.survey, inquiry) or (
         split_field(labels, inquiry) if labels else None
     )
-    if answers.primitive == "noul" and reading.gold and not answers.yes:
-        reading.drop_ties(reading.gold)
+    if answers.primitive == "noul" and reading.gold and not inquiry.yes:
+        reading.settle_strays(reading.gold, answers.yes)
     run = {
         "path": source.path,
         "rows": source.rows,
@@ -93,8 +97,6 @@ class _Reading:
         self.verdict = None if self.gold or labels else self.pairing.verdict(self.pair.prediction)
         if self.gold and self.join:
             check_alignment(self.join, self.gold, self.pair.answers(self.gold), inquiry)
-        if self.gold and not self.pair.prediction.chance and len(inquiry.open) == asked:
-            self._check_spelling(self.gold)
         if not self.gold and not self.verdict:
             self._ask_for_gold()
 
@@ -141,26 +143,35 @@ class _Reading:
         unrun = labels.rows - len(set(self.join.rows) - {None})
         if unrun and self.cases.survey.whole:
             inquiry.notes.append(
-                f"the run has no row for {counted(unrun, 'labelled case')}, and so they count as "
-                "failed calls. If they were never meant to run, add `superset: true` under `labels`"
+                f"the run has no row for {counted(unrun, 'labelled case')}, and those of the gated "
+                "split count as failed calls. If they were never meant to run, add "
+                "`superset: true` under `labels`"
             )
         settled = {role: inquiry.path(f"labels.{role}") for role in _LABEL_ROLES}
         return fields | {role: path for role, path in settled.items() if path}
 
-    def drop_ties(self, gold: Profile) -> None:
+    def settle_strays(self, gold: Profile, yes: list[str]) -> None:
         """An outcome of a half is neither yes nor no. Other strays are for the user to judge."""
-        strays = gold.label_counts.keys() - {NO, YES}
-        if not strays or self.labels or not gold.scalar:
+        sides, answered = [NO, YES], self.pair.prediction.options
+        if yes:
+            common = [label for label, _ in gold.label_counts.most_common()]
+            likeliest = sorted(common, key=lambda label: label not in answered)
+            sides = list(dict.fromkeys([canonical(yes[0]), *likeliest]))[:2]
+        strays = gold.label_counts.keys() - sides
+        if not strays or (self.labels and not yes) or not gold.scalar:
             return
         kept = sorted(text for text in gold.counts if canonical(text) not in strays)
         kept += [""] * (None in gold.texts)
-        if strays == {"0.5"}:
+        if strays == {"0.5"} and not self.labels:
             ties = counted(gold.label_counts["0.5"], "tie")
             self.inquiry.notes.append(f"`where` leaves out {ties}, whose `{gold.name}` is 0.5")
             self.cases.keep(gold, kept)
         else:
             only = tuple(part for text in kept for part in ("--where", f"{gold.name}={text}"))
-            self.inquiry.ask(f"some of `{gold.name}` is neither yes nor no", [only])
+            self.inquiry.ask(
+                f"some of `{gold.name}` is neither yes nor no. `--yes` counts all else as no",
+                [*[only] * (not self.labels), ("--yes", yes[0] if yes else gold.spelling(YES))],
+            )
 
     def _pair_up(self) -> None:
         run, id = self.cases.survey, self.cases.id()
@@ -191,7 +202,7 @@ class _Reading:
         self.inquiry.notes.append(f"`where` leaves out {others.sum():,} rows of other questions")
         return True
 
-    def _check_spelling(self, gold: Profile) -> None:
+    def check_spelling(self, gold: Profile) -> None:
         """Answers and gold may number the options differently, and then seldom agree."""
         answers, role = self.pair.answers(gold), self.golds.role
         usual = usual_gold(answers, gold)

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from jev_calibration.arrays import Flags
-from jev_calibration.cli.init.inquiry import Inquiry, mapping, not_jev
+from jev_calibration.cli.init.inquiry import Arguments, Inquiry, mapping, not_jev
 from jev_calibration.cli.init.names import best, last_key, leaning, only_suggests, suggests, words
 from jev_calibration.cli.init.profile import FEW_VALUES, MOSTLY, Profile
 from jev_calibration.cli.init.survey import Survey
-from jev_calibration.sources.batch import KEY
+from jev_calibration.sources.batch import KEY, POSITION
 
 _SERIAL = re.compile(r"(?!\d{4}-\d\d-\d\d)[\w:/#.-]*\d[\w:/#.-]*")
 _MOST_FACTORS = 4
@@ -29,6 +29,8 @@ class Cases:
         self.repeat = inquiry.path("repeat")
         self._key: str | None = None
         """The id that was seen to recur for each model or repeat."""
+        self._pooled = inquiry.path("id") == POSITION and "group" in inquiry.fields
+        """Whether the user has said that each row is a case, and which of them belong together."""
 
     def keep(self, field: Profile, values: Sequence[str]) -> None:
         """'' keeps the rows that have no value."""
@@ -91,7 +93,7 @@ class Cases:
 
     def one_question(self, gold: Profile, answers: Sequence[str | None]) -> bool:
         """Narrow if a field parts the rows into sets whose labels never mix, even in errors."""
-        if gold.agreement(answers) > 0.97:
+        if self._pooled or gold.agreement(answers) > 0.97:
             return False
         for field in self._factors(self.survey):
             labels: dict[str | None, set[str]] = defaultdict(set)
@@ -135,6 +137,8 @@ class Cases:
 
     def _separating_factor(self) -> Profile | None:
         """A field that tells apart the rows of one case: the model, the question or the repeat."""
+        if self._pooled:
+            return None
         settled = self.inquiry.settled("id", self.survey)
         keys = [
             field
@@ -196,12 +200,21 @@ class Cases:
         if words(factor.name) & {"question", "qid"}:
             ways = [("--question", value) for value in values]
         repeats = [mapping("repeat", factor.name)] * (factor.numeric and not _is_repeat(factor))
-        unique = [
-            field for field in self.survey if _id_rank(field) > 2 and not self._repeats(field)
-        ]
-        as_one = [mapping("id", field.name) for field in unique[:1] if self._key]
-        self.inquiry.ask(problem, [*ways, *repeats, *as_one])
+        self.inquiry.ask(problem, [*ways, *repeats, *self._as_one_run(factor)])
         self.keep(factor, values[:1])
+
+    def _as_one_run(self, factor: Profile) -> list[Arguments]:
+        """The way to take each row as a case. Rows that share an id depend on each other."""
+        key = self.survey.get(self._key)
+        if not key or not self._repeats(key) or suggests(factor.name, "arm"):
+            return []
+        unique = [
+            field for field in self.survey if _id_rank(field) > 1 and not self._repeats(field)
+        ]
+        group = mapping("group", key.name)
+        if unique:
+            return [mapping("id", max(unique, key=_id_rank).name) + group * (_id_rank(key) > 2)]
+        return [] if self.inquiry.labels else [mapping("id", POSITION) + group]
 
 
 def scored_rows(survey: Survey) -> Flags:

@@ -55,7 +55,10 @@ class Survey:
                 column += [None] * (rows - len(column)) + _values(batch, name)
             rows += len(batch)
         padded = {name: values + [None] * (rows - len(values)) for name, values in columns.items()}
-        return cls(padded, rows, whole=not skipped)
+        survey = cls(padded, rows, whole=not skipped)
+        for chance in [chance for field in survey for chance in _separate_chances(field)]:
+            survey.fields.setdefault(chance.name, chance)
+        return survey
 
     def only(self, rows: Sequence[int | None]) -> "Survey":
         """These rows, in this order. None is a row with no fields."""
@@ -93,6 +96,17 @@ def _listed_fields(name: str, values: Column) -> list[str]:
         return []
     members = ((place, member) for place, member in enumerate(first) if isinstance(member, dict))
     return [f"{name}.{place}.{key}" for place, member in members for key in member]
+
+
+def _separate_chances(field: Profile) -> list[Profile]:
+    """Probabilities that do not add up to 1 are each a Noul's chance of yes."""
+    if field.total or len(field.options) > FEW_VALUES or list in set(map(type, field.cells)):
+        return []
+    members = (
+        Profile(f"{field.name}.{option}", [(shares or {}).get(option) for shares in field.shares])
+        for option in field.options
+    )
+    return [member for member in members if member.scale == 1]
 
 
 def _few_valued(columns: dict[str, Column]) -> dict[str, set[object]]:
