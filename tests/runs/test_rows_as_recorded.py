@@ -1,5 +1,7 @@
 """Gold, repeats, statuses and scales as people record them."""
 
+from pathlib import Path
+
 import pytest
 from support import (
     INTENT,
@@ -227,3 +229,11 @@ def test_jev_eval_pairs_by_state_when_a_case_is_inserted():
         None, run={"path": "new.jsonl", "format": "jev-eval"}, question=INTENT, baseline="old.jsonl"
     )
     assert (result.passed, len(result.comparison)) == (True, 40)
+
+
+def test_a_table_may_have_a_column_of_gold_for_each_question():
+    Path("run.csv").write_text(
+        "id,expected.intent,expected.refund,choice,confidence\n1,a,no,a,0.9\n2,b,yes,a,0.9\n"
+    )
+    result = judge(None, run="run.csv", question={"name": "intent", "type": "choice"})
+    assert [case.expected for case in result.run] == ["a", "b"]

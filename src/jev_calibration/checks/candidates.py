@@ -100,7 +100,7 @@ class Contest:
         return Candidate(name, metrics, "better" if gains else "unclear", changes, gains)
 
     def _failures(self, comparison: Comparison) -> Iterator[Check]:
-        gates = [gate for gate in self._contract.gates if gate.kind == "regression"]
+        gates = self._contract.regression
         baseline = BaselineRun(self._contract.name, self._contract, self._own.run)
         for gate in gates:
             alpha = Risk.of(gate, gates).of_breach / self._candidates

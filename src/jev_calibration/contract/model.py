@@ -137,12 +137,16 @@ class Contract(Struct, frozen=True, kw_only=True):
 
     def gates_in_force(self, *, ref: bool) -> list[Gate]:
         """The checks that run, given whether a git ref is compared with. This needs no run."""
-        regression = [gate for gate in self.gates if gate.kind == "regression"]
+        regression = self.regression
         gates = [gate for gate in self.gates if gate.kind != "regression"]
         gates += regression * (ref or self.has_baseline)
         return gates + [
             replace(gate, pinned=True) for gate in regression * (ref and self.has_baseline)
         ]
+
+    @property
+    def regression(self) -> tuple[Gate, ...]:
+        return tuple(gate for gate in self.gates if gate.kind == "regression")
 
     @property
     def run_owners(self) -> "list[Contract]":

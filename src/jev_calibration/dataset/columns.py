@@ -105,13 +105,11 @@ class DatasetColumns:
 
     def gold(self, batch: Batch, field: str, contract: Contract) -> Column:
         """Only this question's, where the dataset has labels for several."""
-        question = contract.question
-        if question.name and isinstance(batch, Table):
-            for path in self._mapping[field]:
-                if batch.header.place((path, question.name)) is not None:
-                    self._seen.add(path)
-                    return batch.column((path, question.name)) or [None] * len(batch)
-        return GoldSpeller(question, lambda: question.options or ()).own(self.values(batch, field))
+        speller = GoldSpeller(contract.question, lambda: contract.question.options or ())
+        if keys := speller.own_column(batch, [(path,) for path in self._mapping[field]]):
+            self._seen.add(keys[0])
+            return batch.column(keys) or [None] * len(batch)
+        return speller.own(self.values(batch, field))
 
     def _gathered(self, batch: Batch, paths: list[str]) -> Column:
         blank = [None] * len(batch)

@@ -204,7 +204,9 @@ class _Extractor:
             self.answers.add(batch, excused)
         # Gold comes after the answers, whose labels tell votes from gold keyed by question.
         for field in gold:
-            values = self._values(batch, field.path)
+            if keys := self.gold.own_column(batch, self.paths[field.path]):
+                self.found[field.path].add(keys)
+            values = batch.column(keys) if keys else self._values(batch, field.path)
             self.builders[field].add(values and self.gold.own(values), len(batch))
         for name, column in self.numbers.items():
             column.add(_amounts(self._values(batch, name), name, excused))

@@ -1,15 +1,16 @@
 """Gold as people record it: one label, several that are all right, or shares of votes."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 
 from jev_calibration.contract.labels import loosely
 from jev_calibration.contract.question import Question
 from jev_calibration.runs.answers import by_question
 from jev_calibration.runs.options import NO_YES, level_text, shown
-from jev_calibration.sources.batch import Column, RowError, unpacked
+from jev_calibration.sources.batch import Batch, Column, Keys, RowError, unpacked
 from jev_calibration.sources.columns import label_text
+from jev_calibration.sources.table import Table
 
 GOLD = ("expected", "acceptable")
 """The fields that hold gold labels."""
@@ -29,6 +30,13 @@ class GoldSpeller:
         """`known` gives the options that have been seen so far."""
         self._name, self._known = question.name, known
         self._label = level_text if question.type == "score" else label_text
+
+    def own_column(self, batch: Batch, paths: Iterable[Keys]) -> Keys | None:
+        """A table may keep each question's gold in a column such as `expected.intent`."""
+        if self._name is None or not isinstance(batch, Table):
+            return None
+        inner = ((*keys, self._name) for keys in paths)
+        return next((keys for keys in inner if batch.header.place(keys) is not None), None)
 
     def own(self, values: Column) -> Column:
         """Where gold is keyed by question, this question's."""
