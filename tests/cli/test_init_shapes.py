@@ -304,6 +304,16 @@ def test_where_twice_keeps_both_values():
     assert from_rows(rows, "--where", "part=0", "--where", "part=1").population.valid == 40
 
 
+def test_tasks_that_were_put_together_stay_together():
+    rows = [
+        plain(f"{task}{row['id']}", row["gold"] + task, row["pred"] + task)
+        | {"task": task, "size": size}
+        for size, task in enumerate("ab")
+        for row in choices(plain)
+    ]
+    assert figures(from_rows(rows, "--where", "task=a", "--where", "task=b")) == (80, 0.9, 0)
+
+
 def test_ties_are_left_out_and_other_strays_are_asked_about(capsys):
     rows = nouls(lambda i, yes, p: {"outcome": int(yes), "prob": p})
     write_rows("odd.jsonl", [*rows, {"outcome": "void", "prob": 0.5}])

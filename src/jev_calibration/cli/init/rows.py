@@ -101,7 +101,8 @@ class Cases:
                 labels[value].update((truth, answer) if truth and answer else ())
             sets = [own for own in labels.values() if own]
             apart = len(set().union(*sets)) >= MOSTLY * sum(map(len, sets))
-            if apart and len(sets) > 1 and min(map(len, sets)) > 1 and not leaning(field.name):
+            apart = apart and not leaning(field.name) and not self._was_joined(field)
+            if apart and len(sets) > 1 and min(map(len, sets)) > 1:
                 self._offer(field, f"each `{field.name}` has labels of its own", list(field.counts))
                 return True
         return False
@@ -115,6 +116,11 @@ class Cases:
         # A field that is called `id` is the id even if it repeats, which is then an error.
         fitting = [field for field in fields if _id_rank(field) > 3 or not self._repeats(field)]
         return next(iter(best(fitting, _id_rank)), None)
+
+    def _was_joined(self, field: Profile) -> bool:
+        """Whether it only restates parts that the user has put together with `--where`."""
+        chosen = filter(None, map(self.survey.get, self.inquiry.where))
+        return any(self._repeats(parts, field) == self._repeats(parts) for parts in chosen)
 
     def _repeats(self, key: Profile, *factors: Profile) -> int:
         """How many rows have the same key and factors as an earlier one."""
