@@ -70,7 +70,8 @@ def _limits(cases: int, noise: float, judged: set[str], basis: str, yes_or_no: b
         others["auroc"] = {"min": _LEAST_AUROC}
         others["automation_gap"] = {"max": gap, "decide": "significant"}
     else:
-        others["automation_gap"] = {"max": 2 * _USUAL}
+        others["automation_gap"] = {"max": 2 * _USUAL, "decide": "significant"}
+    others["automation_error"] = {"max": _USUAL}
     ece = min(max(ceil(200 * (noise + _HEADROOM)) / 200, _USUAL), 1.0)
     gates = {name: limit for name, limit in others.items() if name in judged}
     later = {name: limit for name, limit in others.items() if name not in judged}

@@ -14,6 +14,7 @@ _NEEDS = {
     "ordering": "needs scores that fill two bins",
     "auroc": "needs more cases of both yes and no",
     "automation_gap": "needs `automation`",
+    "automation_error": "needs `automation`, and the share of errors that you accept",
 }
 _PLAIN = re.compile(r"(?!null$)[\w$][\w./$-]*", re.IGNORECASE)
 
@@ -55,7 +56,7 @@ def starter_text(name: str, draft: Draft, limits: Limits) -> str:
         lines += ["# Set these to where your application acts without a person.", automation]
     else:
         lines += [
-            "# Say when your application acts without a person, then turn on automation_gap.",
+            "# Say when your application acts without a person, then turn on its gates.",
             f"# {automation}",
         ]
     lines += [
