@@ -10,7 +10,6 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 BIN = Path(sys.executable).parent
@@ -85,13 +84,6 @@ MULTIPLES = [
         "many",
         ALL,
     ),
-    (
-        "300 contracts with `-n 2 --dist loadfile`",
-        "many",
-        f"{ALL} -n 2 --dist loadfile",
-        "many",
-        ALL,
-    ),
 ]
 
 
@@ -112,12 +104,10 @@ class Bench:
     def once(self, workload, cases, command):
         folder, (program, *arguments) = self.project(workload, cases), shlex.split(command)
         with tempfile.TemporaryFile() as output:
-            start = time.perf_counter()
             process = subprocess.Popen(
                 [BIN / program, *arguments], cwd=folder, stdout=output, stderr=output
             )
             _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - start
             process.returncode = os.waitstatus_to_exitcode(status)
             output.seek(0)
             text = output.read(100_000).decode(errors="replace")
@@ -127,6 +117,8 @@ class Bench:
         intended = int(workload == "failing" and program == "pytest")
         if process.returncode != intended or "FAILED, not judged" in text or "Traceback" in text:
             raise SystemExit(f"{command} exited {process.returncode} in {folder}:\n{text}")
+        # Processor time, since it depends far less on other load than time on the clock does.
+        seconds = usage.ru_utime + usage.ru_stime
         return seconds, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
     def medians(self, repeats, *jobs):
@@ -160,7 +152,7 @@ def peer(bench):
         ("native", 1000, GATE),
         ("table", 1000, GATE),
     )
-    print(f"Bare pytest: {bare:.3f} s. The idle plugin adds {1000 * (idle - bare):.1f} ms.")
+    print(f"Bare pytest: {bare:.2f} s, and {idle:.2f} s with the plugin idle.")
     for title, (seconds, _) in zip(("JSON Lines", "CSV"), small, strict=True):
         print(f"1,000 cases of {title}: {seconds:.3f} s, {seconds / bare:.2f}x bare pytest.")
     print_row(
