@@ -172,8 +172,8 @@ class Suspects:
         remedy = {
             "action": "See which of the answers led the rule astray, and mend that question.",
             "yes": "If their gold is right, say in the question what counts as yes.",
-            "right": "If their gold is right, say in the criteria where the line between the two "
-            "runs. Until then, `exclude` that answer from automation.",
+            "right": "If their gold is right, make the criteria say how the two options "
+            "differ. Until then, `exclude` that answer from automation.",
         }[outcome]
         return Cause("confusion", finding, f"Read those cases. {remedy}", self._command("cases"))
 
