@@ -133,11 +133,10 @@ class _Evaluation:
             context = replace(context, reference=self._reference(signal))
         sample = Sample(replace(contract, signal=signal), loaded.run)
         result = Result(sample, contract.gates_in_force(ref=bool(self.ref)), self.known, context)
-        result.sources = loaded.sources
-        result.read_again = loaded.rereader(
+        read_again = loaded.rereader(
             lambda extra: load(contract, readers, rows=rows, extra=extra, prefer=prefer)
         )
-        return result
+        return result.read_from(loaded, read_again)
 
     def _drift(self, loaded: Loaded) -> Drift:
         sound = "no row names another version or model; a lock does not cover rows in memory"

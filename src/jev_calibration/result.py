@@ -1,7 +1,7 @@
 """The result that `evaluate` returns and the fixtures give."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -18,8 +18,7 @@ from jev_calibration.contract.model import Gate
 from jev_calibration.contract.scalars import Section
 from jev_calibration.contract.sections import Limit
 from jev_calibration.errors import CalibrationError, listing, quoted, suggestion
-from jev_calibration.loading import COSTS
-from jev_calibration.metrics.metric import Metric
+from jev_calibration.loading import COSTS, Loaded
 from jev_calibration.metrics.sample import NO_VALUE, Sample
 from jev_calibration.reports.build import build_report, check_entry
 from jev_calibration.reports.terminal import CASES_SHOWN, failure_lines
@@ -28,7 +27,6 @@ from jev_calibration.runs.joining import Wanted
 from jev_calibration.runs.run import Run
 from jev_calibration.runs.sampling import with_sampling
 from jev_calibration.sources.columns import Category
-from jev_calibration.sources.source import RowSource
 from jev_calibration.text import as_text
 
 _OF_LABELS = ("sampling", "cases", "excluded_rate")
@@ -40,38 +38,21 @@ class GivenGates(Section, frozen=True):
 
 
 class Result(Judgement):
-    read_again: Callable[[Wanted], Run]
-    """For a field that was not read the first time."""
-
-    def __init__(
-        self,
-        sample: Sample,
-        gates: Sequence[Gate],
-        registry: Mapping[str, Metric],
-        context: Context,
-        *,
-        settled: Sequence[Check] = (),
-    ) -> None:
-        super().__init__(sample, gates, registry, context, settled=settled)
+    def read_from(self, loaded: Loaded, read_again: Callable[[Wanted], Run]) -> Self:
+        """Keep the way back to the run's files, for fields that were not read the first time."""
+        self._loaded, self._read_again = loaded, read_again
         if any(not check.passed and check.kind != "standing" for check in self.checks):
-            self.diagnosis.read_traits = self._read_traits
+            self.diagnosis.read_traits = self.traits
+        return self
 
-    @property
-    def sources(self) -> Sequence[RowSource]:
-        """What the run was read from."""
-        return self._sources
-
-    @sources.setter
-    def sources(self, sources: Sequence[RowSource]) -> None:
-        self._sources, self._stamps = sources, [source.stamps() for source in sources]
-
-    def _read_traits(self) -> Mapping[str, Category]:
-        """Empty if the files have changed, since their rows are no longer the judged ones."""
+    def traits(self) -> Mapping[str, Category]:
+        """The cases' fields with few values. Empty if the files have changed since the verdict."""
         from jev_calibration.runs.traits import read_traits
 
-        if [source.stamps() for source in self.sources] != self._stamps:
+        sources = self._loaded.sources
+        if [source.stamps() for source in sources] != self._loaded.stamps:
             return {}
-        return read_traits(self.contract, self.sources, self.run)
+        return read_traits(self.contract, sources, self.run)
 
     def __repr__(self) -> str:
         return f"<Result of {self.contract.name}: {'passed' if self.passed else 'failed'}>"
@@ -141,9 +122,7 @@ class Result(Judgement):
         result = Result(
             sample, gates, self.registry, Context(today=self.context.today), settled=standing
         )
-        result.read_again = self.read_again
-        result._sources, result._stamps = self._sources, self._stamps
-        return result
+        return result.read_from(self._loaded, self._read_again)
 
     def _standing(self, gates: Sequence[Gate]) -> list[Check]:
         """The standing checks, judged again if these gates need more labels than the contract's."""
@@ -186,7 +165,7 @@ class Result(Judgement):
         if not fields:
             fields = [Field(path), Field(f"meta.{path}")]
             if not self.run.fields.keys() >= set(fields):
-                self.run.fields.update(self.read_again(Wanted(tuple(fields))).fields)
+                self.run.fields.update(self._read_again(Wanted(tuple(fields))).fields)
         for column in map(self.run.column, fields):
             if np.any(column.codes != MISSING):
                 return column
@@ -220,7 +199,7 @@ class Result(Judgement):
                 for name in COSTS.numbers
                 if name not in self.run.numbers and gates.keys() & {"latency", "spend"}
             ]:
-                self.run.numbers.update(self.read_again(Wanted(numbers=tuple(lacking))).numbers)
+                self.run.numbers.update(self._read_again(Wanted(numbers=tuple(lacking))).numbers)
             checks = self._rejudged(self.sample, own).checks
         if failed := [check for check in checks if not check.passed]:
             report = build_report(self, 0)

@@ -29,7 +29,7 @@ from jev_calibration.reports.tabulation import Table
 from jev_calibration.reports.terminal import table_lines
 from jev_calibration.result import Result
 from jev_calibration.runs.run import Case
-from jev_calibration.runs.traits import as_traits, read_traits
+from jev_calibration.runs.traits import as_traits
 from jev_calibration.text import as_text, counted, log_safe, wrapped
 
 _STATE_SHOWN = 600
@@ -124,7 +124,7 @@ def _chosen(result: Result, name: str | None) -> list[Check]:
 def _ids_where(result: Result, conditions: Sequence[str]) -> set[str]:
     """The valid cases that meet every condition, by the fields that weak spots are found in."""
     run, rows = result.run, result.sample.valid
-    fields = read_traits(result.contract, result.sources, run)
+    fields = result.traits()
     traits = as_traits({name: column[rows] for name, column in fields.items()})
     traits["answer"] = run.answer[rows]
     kept = np.ones(len(rows), bool)
