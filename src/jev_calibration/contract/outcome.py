@@ -122,7 +122,7 @@ class YesOrNo(Outcome, frozen=True, kw_only=True):
         chance, gold = selection.probability, selection.gold
         if self.at_least or self.any_of:
             yes = self._yes(len(selection.labels), find)
-            gold = np.append(yes, MISSING).astype(np.int32)[gold]
+            gold = np.append(yes, [MISSING]).astype(np.int32)[gold]
             if self.summed and (shares := selection.shares):
                 chance = shares.chance(yes[shares.option])
         answer = np.where(chance == MISSING, MISSING, chance >= HALF).astype(np.int32)

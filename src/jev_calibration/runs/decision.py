@@ -169,13 +169,13 @@ class _Decider:
                     texts = [
                         f"{name}: {text}" for text in (*run.note.names, "the run has no row for it")
                     ]
-                    codes = np.append(run.note.codes, len(texts) - 1)[rows]
+                    codes = np.append(run.note.codes, [len(texts) - 1])[rows]
                     note = either(note, Category(np.where(found, codes, MISSING), texts))
         return kind, note
 
     def _have_gold(self) -> Flags:
         known = [
-            np.append(self.replies[name].gold, MISSING)[rows] >= 0
+            np.append(self.replies[name].gold, [MISSING])[rows] >= 0
             for name, rows in self.rows.items()
         ]
         return np.logical_and.reduce(known)  # type: ignore[no-any-return]
@@ -238,13 +238,13 @@ class _Decider:
         ]
 
     def _from_labels(self, column: Category) -> Category:
-        return Category(np.append(column.codes, MISSING)[self.label_rows], column.names)
+        return Category(np.append(column.codes, [MISSING])[self.label_rows], column.names)
 
     def _first(self, column_of: Callable[[Run], Category]) -> Category:
         """Each case's value in the first of the runs that has one."""
         columns = (
             Category(
-                np.append(column_of(run).codes, MISSING)[self.rows[name]], column_of(run).names
+                np.append(column_of(run).codes, [MISSING])[self.rows[name]], column_of(run).names
             )
             for name, run in self.runs.items()
         )
@@ -269,9 +269,9 @@ class _Decider:
     def _numbers(self, name: str) -> Floats:
         """The questions are asked side by side, and each is paid for."""
         if self.labels is not None and not np.isnan(self.labels.numbers[name]).all():
-            return np.append(self.labels.numbers[name], np.nan)[self.label_rows]
+            return np.append(self.labels.numbers[name], [np.nan])[self.label_rows]
         columns = [
-            np.append(run.numbers[name], np.nan)[self.rows[key]] for key, run in self.runs.items()
+            np.append(run.numbers[name], [np.nan])[self.rows[key]] for key, run in self.runs.items()
         ]
         return reduce(np.add if name in ("spend", "input_tokens") else np.fmax, columns)
 

@@ -180,7 +180,7 @@ class Joined:
         own: Floats = self.padded(self.rows.numbers[name], np.nan)
         if self.labels is None or np.isnan(self.labels.numbers[name]).all():
             return own
-        theirs = np.append(self.labels.numbers[name], np.nan)[self.label_rows]
+        theirs = np.append(self.labels.numbers[name], [np.nan])[self.label_rows]
         if self.contract.sampling and name == self.contract.sampling.rate:
             # A sheet samples all that had no label, so earlier labels stand only for themselves.
             return theirs

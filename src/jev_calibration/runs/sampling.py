@@ -93,7 +93,7 @@ def _design(run: Run, weights: Floats, index: Ints) -> Design:
 
     A column of weights for millions of rows would cost more memory than all the rest.
     """
-    weights, group = np.append(1.0, weights), run.design.group
+    weights, group = np.append([1.0], weights), run.design.group
     return Design.of(weight=weights)[index] if group is None else Design.of(group, weights[index])
 
 

@@ -89,7 +89,7 @@ def worst_error_from_the_top(tally: Tally, min_cases: int) -> Estimate | None:
     """
     order = np.argsort(-tally.confidence, kind="stable")
     level = tally.confidence[order]
-    last = np.append(starts(level)[1:], len(level)) - 1
+    last = np.append(starts(level)[1:], [len(level)]) - 1
     cases, mass, wrong = (
         np.cumsum(column[order])[last]
         for column in (tally.count, tally.mass, tally.mass * tally.wrong)

@@ -96,7 +96,7 @@ def largest_shift(reference: Spread, window: Spread) -> Shift:
     """
     points = np.union1d(reference.scores, window.scores)
     old, new = (
-        np.append(0, spread.below)[np.searchsorted(spread.scores, points, side="right")]
+        np.append([0], spread.below)[np.searchsorted(spread.scores, points, side="right")]
         for spread in (reference, window)
     )
     distance = float(abs(old - new).max())

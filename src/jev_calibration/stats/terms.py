@@ -52,7 +52,7 @@ class Terms(Struct, frozen=True):
         values, count, design = _cells(self.values, self.design[self.rows])
         mass = np.cumsum(count if design.weight is None else count * design.weight)
         value = values[np.searchsorted(mass, share * mass[-1] * (1 - 1e-12))]
-        distinct, cell = np.append(0, values[starts(values)]), np.zeros(len(values), bool)
+        distinct, cell = np.append([0], values[starts(values)]), np.zeros(len(values), bool)
         cells = Tally(cell.astype(np.int8), cell, cell, cell, design, count)
 
         def bounds(alpha: float, growth: float) -> Interval:
