@@ -58,6 +58,25 @@ def test_a_slice_needs_the_growth_of_its_slowest_value_and_not_of_its_widest():
     assert result.checks["mine[language]"].cases_needed == pytest.approx(32 * 150, rel=0.1)
 
 
+@pytest.mark.parametrize(
+    ("decide", "worst", "growth"),
+    [("significant", 0.15, 4), ("measured", 0.15, 4), ("certified", 0.1, 100)],
+)
+def test_one_breach_settles_a_slice_but_a_pass_takes_every_value(decide, worst, growth):
+    # Over the limit of 0.11, `de` needs (0.08 / 0.04)² = 4 times its cases, and under it 64.
+    # `en` needs (0.2 / 0.02)² = 100 times.
+    figures = {40: (worst, 0.08), 60: (0.09, 0.2)}
+
+    def measure(sample, limit):
+        value, arm = figures[len(sample)]
+        return Measurement(value, lambda _, by: (value - arm / by**0.5, value + arm / by**0.5))
+
+    rows = [*block(0.8, 40, 30, language="de"), *block(0.8, 60, 30, language="en")]
+    slices = {"language": {"field": "language", "gates": {"mine": {"max": 0.11, "decide": decide}}}}
+    result = evaluate(write_contract(".", rows, slices=slices), metrics=[Metric("mine", measure)])
+    assert result.checks["mine[language]"].cases_needed == pytest.approx(growth * 100, rel=0.11)
+
+
 def test_an_interval_that_ends_on_the_limit_needs_one_more_case():
     def bounds(alpha, growth):
         return 0.5 - 0.25 / growth**0.5, 0.5 + 0.25 / growth**0.5

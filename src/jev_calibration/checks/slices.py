@@ -11,6 +11,7 @@ from jev_calibration.checks.check import Check, SliceValue
 from jev_calibration.checks.verdict import (
     Risk,
     Ruling,
+    beyond,
     evidence_of,
     largest_growth,
     not_judged,
@@ -123,8 +124,9 @@ def _combined(
     evidence = interval and evidence_of(interval, gate)
     needed = None
     if evidence == "unclear":
-        to_settle = rulings[:1] if worst.cases_needed and not worst.passed else rulings
-        if growth := largest_growth(to_settle):
+        # One breach settles the slice, but it is within its limit only once every value is.
+        over = worst.value is not None and beyond(worst.value, gate)
+        if growth := largest_growth(rulings[:1] if over else rulings):
             needed = int(float(f"{growth * sum(value.cases for value in values):.2g}"))
     lead = f"for {worst_value}" if broken else f"at worst, for {worst_value}"
     others = f"; also broken for {listing(map(quoted, broken[1:]), 10)}" if broken[1:] else ""
