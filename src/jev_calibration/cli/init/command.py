@@ -181,6 +181,7 @@ def _from_run(inquiry: Inquiry, files: Files) -> _Drafted:
     inquiry.notes[:0] = [
         f"the question is a {sample.contract.question.type.title()}",
         *(f"{role} is `{path}`" for role, path in provenance.fields.items()),
+        *([f"the scores' `scale` is {scale}"] if (scale := draft["run"].get("scale")) else []),
         *provenance.assumptions,
     ]
     if inquiry.labels and sample.population.failed:

@@ -49,6 +49,8 @@ _GROUPS |= {
     "labeller labeler routed final internal action",
 }
 _WORDS = {group: frozenset(text.split()) for group, text in _GROUPS.items()}
+_THINGS = {"true", "target", "outcome"}
+"""Alone these name the gold, but they say only what is judged, which a model may judge too."""
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _POSITION = re.compile(r"\.\d+(?=\.|$)")
 # These stems stand for all their forms, in other languages too.
@@ -80,6 +82,18 @@ class Name(str):
         return frozenset(_WORD.findall(stemmed))
 
     @cached_property
+    def groups(self) -> set[str]:
+        """The groups that it has a word of.
+
+        `llm_outcome` and `reviewer_decision` could be either side's, but a prediction is a model's.
+        """
+        groups = {group for group, words in _WORDS.items() if words & self.words}
+        if "answer" in groups and self.words & _WORDS["gold"] <= _THINGS:
+            torn = ("gold" in groups or self.subject & _WORDS["later"]) and "pred" not in self.words
+            return (groups - {"gold", "answer"}) | {"either" if torn else "answer"}
+        return groups
+
+    @cached_property
     def key(self) -> "Name":
         """The last key of the path."""
         return Name(self.rpartition(".")[2])
@@ -98,7 +112,7 @@ class Name(str):
         return self.suggests("score", "probability", "confidence")
 
     def suggests(self, *groups: str) -> bool:
-        return any(not _WORDS[group].isdisjoint(self.words) for group in groups)
+        return not self.groups.isdisjoint(groups)
 
     def only_suggests(self, group: str) -> bool:
         """Whether the last key has words of this group, and no others."""
@@ -110,9 +124,13 @@ class Name(str):
         groups = (own for own in _WEIGHTS[role] if own != "correct" or self.key.suggests(own))
         return next((_WEIGHTS[role][group] for group in groups if self.suggests(group)), 0)
 
+    def less(self, other: "Name") -> "Name":
+        """Return the words that tell this name from another."""
+        return Name(" ".join(self.words - other.words))
+
     def is_gold_of(self, other: "Name") -> bool:
         """Whether only their roles part two names, as `actual_choice` and `predicted_choice`."""
-        own, theirs = (Name(" ".join(a.words - b.words)) for a, b in ((self, other), (other, self)))
+        own, theirs = self.less(other), other.less(self)
         return own.weight("gold") > 0 and theirs.weight("answer") > 1 and not own.subject
 
     def kinship(self, other: "Name") -> float:

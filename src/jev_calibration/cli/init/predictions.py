@@ -248,8 +248,10 @@ def _distributions(run: Survey, labels: set[str]) -> list[Profile]:
         sets[frozenset(named.values())] = pattern.replace(STAR, f"{STAR}({'|'.join(named)})")
         sets[frozenset(members.values())] = pattern
     for paths, pattern in sets.items():
-        if len(paths) > 1 and paths <= columns and _add_up([run.fields[own] for own in paths]):
-            found.append(run.require(pattern))
+        if len(paths) > 1 and paths <= columns and _add_up(own := [*map(run.require, paths)]):
+            # Ones and noughts alone are how an input's category is often coded.
+            one_hot = all(column.binary and column.name.weight("chance") <= 0 for column in own)
+            found += [] if one_hot else [run.require(pattern)]
     return [field for field in found if not holds_votes(field)]
 
 

@@ -68,14 +68,18 @@ class Readings:
         self.golds = inquiry.candidates(self.expected, fields, golds)
         classes = (own for own in self.golds if 2 * len(own.label_counts) <= max(own.filled, 4))
         known = {label for gold in classes for label in gold.label_counts}
-        self.predictions = found = predictions_in(run.without(id), known, inquiry)
-        if not any(own.named and not own.chance for own in found) and not labels:
+        said = run.without(id, *(own.name for own in self.golds if self.told_gold and not labels))
+        self.predictions = found = predictions_in(said, known, inquiry)
+        listed = [reading for own in found for reading in self._readings(own)]
+        answered = any(own.named and not own.chance for own in found)
+        noul = inquiry.path("noul") or inquiry.type == "noul"
+        if not (answered or noul or labels or (self.told_gold and self.golds)):
             # With no answer on record, the flag that says if it was right stands in for it.
             scores = [own.main for own in found if own.chance and not own.holder]
             told = [own for role in SCORE_ROLES if (own := inquiry.settled(role, run))]
             for flag in self.verdicts:
                 found.append(Prediction(flag, None, told or scores_of(flag, scores, [], known)))
-        listed = (reading for own in found for reading in self._readings(own))
+                listed += [own for own in self._readings(found[-1]) if own.verdict]
         self.ranked = sorted(listed, key=lambda reading: -reading.points)
 
     def choose(self) -> Reading:
@@ -92,6 +96,7 @@ class Readings:
         if rivals[1:]:
             raise Point("the rows hold the answers of several questions or models", *ways)
         best = self._with_gold([own for own in ranked if own.prediction is ranked[0].prediction])
+        self._check_which_is_gold(best)
         self._check_score_is_its_own(best.prediction)
         if not (best.prediction.signal or best.verdict or self.inquiry.is_off("confidence")):
             self._check_order([own for own in self.predictions if own.distribution], [best.gold])
@@ -110,7 +115,7 @@ class Readings:
             elif self.apart or not gold.name.within(*(part.name for part in found.parts)):
                 yield from (self._of_chance if found.chance else self._of_label)(found, gold)
         doubtful = found.chance and (found.chance.binary or found.name.key.suggests("confidence"))
-        if found.named and not doubtful:
+        if found.named and not doubtful and not (self.told_gold and self.golds):
             for flag in self.verdicts:
                 points = _model_points(found) + flag.name.kinship(found.name)
                 yield Reading(found, flag, flag.flags(), points, verdict=True)
@@ -146,10 +151,12 @@ class Readings:
         flags, named = gold.flags(yes), self.told_gold or gold.name.weight("gold") > 0
         right = np.where(np.isnan(flags + chances), np.nan, (chances >= 0.5) == flags)
         # A flag that a score decides alone is the application's answer.
-        fit = trend(chances, flags) if self.apart or named or not side_of(found.main, gold) else 0
+        decided = not (self.apart or self.told_gold) and bool(side_of(found.main, gold))
+        fit = trend(chances, flags) if named or not decided else 0
         vouched = named or (self.apart and len(self.golds) == 1)
         if fit or (vouched and (found.named or found.name.subject & gold.name.subject)):
-            points = self._points(found, gold, right, abs(fit), alike=gold.binary, unlikely=fit < 0)
+            unlikely = fit < 0 or (decided and not gold.name.suggests("gold"))
+            points = self._points(found, gold, right, abs(fit), gold.binary, unlikely)
             yield Reading(found, gold, right, points, fit, yes=yes)
 
     def _points(
@@ -225,6 +232,27 @@ class Readings:
             problem += "two may be coded differently. Mend the file, or confirm that they are not"
             raise Point(problem, mapping(self.expected, gold.name))
 
+    def _check_which_is_gold(self, reading: Reading) -> None:
+        """Ask unless something says which field is the model's, since labels agree both ways."""
+        found, gold = reading.prediction, reading.gold
+        by_form = found.distribution or found.chance or found.holder or not gold.scalar
+        told = self.told_gold or self.inquiry.path("choice") or self.inquiry.path("level")
+        ours, theirs = found.name.less(gold.name), gold.name.less(found.name)
+        scored = any(ours.subject & score.name.subject for score in found.scores)
+        if by_form or told or self.apart or scored or ours.suggests("answer"):
+            return
+        if reading.verdict and ours.of_gold:
+            problem = f"`{found.name}` could be the model's answer, or the gold"
+            raise Point(problem, mapping("choice", found.name), _without_answers(gold))
+        if not (
+            reading.verdict or (theirs.suggests("gold", "correct") and "pred" not in theirs.words)
+        ):
+            pairs = ((found.name, gold.name), (gold.name, found.name))
+            ways = (mapping("choice", said) + mapping("expected", truth) for said, truth in pairs)
+            raise Point(
+                f"either `{found.name}` or `{gold.name}` could be the model's answer", *ways
+            )
+
     def _check_score_is_its_own(self, found: Prediction) -> None:
         """Ask if many rows have the score without the answer, since it may be another's."""
         if not (found.answer and found.scores) or found.distribution or found.holder:
@@ -274,9 +302,14 @@ def _points(reading: Reading) -> float:
 
 
 def _likelihood(found: Prediction) -> tuple[bool, ...]:
-    """Rank a rival to offer: Jev's, that which the answers follow, that with its own score."""
+    """Rank a rival to offer: Jev's, then by how surely it has a score of its own."""
     has_own = any(score.name.kinship(found.name) for score in found.scores)
-    return "jev" in found.name.words, bool(found.side), has_own or not found.scores
+    return (
+        "jev" in found.name.words,
+        bool(found.signal),
+        bool(found.side),
+        has_own or not found.scores,
+    )
 
 
 def _model_points(found: Prediction) -> float:
@@ -327,10 +360,17 @@ def _way_to(reading: Reading, rivals: Sequence[Reading]) -> Arguments:
         return ("--question", question)
     if found.holder or found.chance:
         return mapping("actual" if found.holder else "noul", found.name)
+    if found.answer is reading.gold:
+        return _without_answers(reading.gold)
     if not found.answer:
         return mapping("probabilities", found.name) + mapping("choice", "off")
     mixed = any(other.prediction.chance for other in rivals)
     return mapping("choice", found.name) + (("--type", "choice") if mixed else ())
+
+
+def _without_answers(flag: Profile) -> Arguments:
+    """Return the way to let the flag of right answers stand in for the answers."""
+    return mapping("choice", flag.name) + mapping("correct", flag.name)
 
 
 def _golds(survey: Survey, verdicts: list[Profile]) -> Iterator[Profile]:

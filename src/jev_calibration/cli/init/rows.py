@@ -280,10 +280,11 @@ def _id_rank(field: Profile) -> int:
     of_call = (path if name.words == {"id"} else name).suggests("call")
     if of_call or len(field.counts) < 2 or name.weight("gold") or path.suggests("answer"):
         return 0
-    if path == KEY or name.suggests("id", "index"):
-        return _BY_NAME if path == KEY or name.suggests("id") else _INDEX
+    counter = np.count_nonzero(np.diff(field.numbers) == 1) > MOSTLY * field.filled
+    if name.suggests("id", "index"):
+        return _BY_NAME if name.suggests("id") and not (path == KEY and counter) else _INDEX
     if field.numeric:
-        return int(np.count_nonzero(np.diff(field.numbers) == 1) > MOSTLY * field.filled)
+        return int(counter)
     return int(all(map(_SERIAL.fullmatch, field.counts)) and 5 * len(field.counts) > field.filled)
 
 

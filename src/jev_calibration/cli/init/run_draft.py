@@ -202,12 +202,9 @@ def _answer_fields(
 
 def _score_fields(reading: Reading, run: Survey, inquiry: Inquiry) -> dict[str, str]:
     if not (found := reading.prediction).signal and not inquiry.is_off("confidence"):
-        shares = [own for own in run if own.fractional and own.scale == 1]
+        shares = (own for own in run if own.fractional and own.scale == 1)
         named = [own.name for own in shares if own.name.key.weight("score") > 0]
-        # One that is named as a score, or for a label, was seen to be something else's.
-        shares = [own for own in shares if not own.name.of_score]
-        shares = [own for own in shares if canonical(own.name.key) not in found.options]
-        rising = [own.name for own in shares if trend(own.chances, reading.right) > 0]
+        rising = [own.name for own in _rising(reading, run)]
         if len(rising) == 1:
             note = f"`{rising[0]}` is taken for the score, since it rises with right answers"
             raise PlainPoint(note, mapping("confidence", rising[0]))
@@ -230,10 +227,33 @@ def _score_fields(reading: Reading, run: Survey, inquiry: Inquiry) -> dict[str, 
         if best := leading(fresh or fitting, lambda own: score_points(own, found.name), 0.4):
             top = the_only(role, best)
             fields[role] = top.name
-    for score in (own for own in found.scores if not spread and own.name not in fields.values()):
-        way = mapping(role_of(score), score.name)
-        inquiry.passed_over[way] = f"`{score.name}` also fits as the score"
+    for score in () if spread else found.scores:
+        if score.name in fields.values():
+            _check_score(score, reading, run)
+        else:
+            way = mapping(role_of(score), score.name)
+            inquiry.passed_over[way] = f"`{score.name}` also fits as the score"
     return fields
+
+
+def _rising(reading: Reading, run: Survey) -> list[Profile]:
+    """Return the numbers that rise with right answers, unless they are named for something else."""
+    found = reading.prediction
+    shares = (own for own in run if own.fractional and own.scale == 1 and not own.name.of_score)
+    unnamed = (own for own in shares if canonical(own.name.key) not in found.options)
+    return [own for own in (*found.scores, *unnamed) if trend(own.chances, reading.right) > 0]
+
+
+def _check_score(score: Profile, reading: Reading, run: Survey) -> None:
+    """Ask about a score that ignores right answers, if another does not or its name is foreign."""
+    answer, rising = reading.prediction.name, _rising(reading, run)
+    foreign = score.name.key.subject and not score.name.kinship(answer)
+    if score not in rising and (rising or foreign):
+        ways = [mapping(role_of(own), own.name) for own in (*rising, score)]
+        problem = (
+            f"`{score.name}` is no higher where `{answer}` is right, so it may not be its score"
+        )
+        raise Point(problem, *ways, *([] if rising else [mapping("confidence", "off")]))
 
 
 def _scale(found: Prediction, inquiry: Inquiry) -> float | str | None:
