@@ -1,9 +1,11 @@
 """Whatever the columns are called, `init` takes each for what it is, or asks."""
 
+from math import log
+
 import pytest
 from init_support import figures, from_rows, judged, next_arguments, refused
 from support import write_rows
-from test_init_shapes import CALIBRATED, OPTIONS, choices, nouls, plain, write_csv
+from test_init_shapes import CALIBRATED, OPTIONS, choices, nouls, plain, shares, write_csv
 
 from jev_calibration import evaluate
 from jev_calibration.cli.main import main
@@ -131,3 +133,74 @@ def test_an_id_comes_before_the_row_numbers_that_r_writes(capsys):
 def test_it_says_what_the_scores_are_out_of(capsys):
     from_rows(choices(lambda i, gold, pred: plain(i, gold, pred) | {"conf": 90}))
     assert "the scores' `scale` is 100" in capsys.readouterr().out
+
+
+def logits(answer):
+    return {option: log(share) + 20 for option, share in shares(answer).items()}
+
+
+SPREADS = {
+    "a column of logits for each option": lambda i, gold, pred: (
+        {"gold": gold} | {f"logit_{option}": own for option, own in logits(pred).items()}
+    ),
+    "options in brackets": lambda i, gold, pred: (
+        {"gold": gold} | {f"P({option})": share for option, share in shares(pred).items()}
+    ),
+    "a list in an order that only the answers show": lambda i, gold, pred: {
+        "gold": gold,
+        "pred": pred,
+        "logits": [*logits(pred).values()][::-1],
+    },
+}
+
+
+@pytest.mark.parametrize("shape", SPREADS)
+def test_a_distribution_needs_no_option(shape):
+    assert figures(from_rows(choices(SPREADS[shape]))) == CALIBRATED
+
+
+def test_answers_of_y_and_n_name_the_places_in_a_list():
+    rows = nouls(lambda i, yes, p: {"gold": "NY"[yes], "pred": "NY"[p > 0.5], "probs": [1 - p, p]})
+    assert figures(from_rows(rows)) == CALIBRATED
+
+
+def test_places_are_never_named_minus_one_and_one(capsys):
+    def make(i, yes, p):
+        return {"gold": 2 * yes - 1, "pred": 2 * (p > 0.5) - 1, "probs": [1 - p, p]}
+
+    write_rows("run.jsonl", nouls(make))
+    assert "--criteria" not in refused(capsys, "run.jsonl")
+    assert figures(judged("run.jsonl", "--field", "noul=probs.1", "--yes", "1")) == CALIBRATED
+
+
+def test_the_first_and_second_of_two_answers_are_no_distribution(capsys):
+    def make(i, yes, p):
+        first = {"top1_label": p > 0.5, "top1_prob": 0.9}
+        return {"truth": yes} | first | {"top2_label": p < 0.5, "top2_prob": 0.1}
+
+    write_rows("run.jsonl", nouls(make))
+    assert figures(judged("run.jsonl", "--field", "choice=top1_label")) == CALIBRATED
+
+
+def test_the_probability_of_the_gold_does_not_push_aside_the_answer(capsys):
+    def make(i, yes, p):
+        return {"true_label": yes, "predicted": p > 0.5, "true_class_prob": p if yes else 1 - p}
+
+    write_rows("run.jsonl", nouls(make))
+    assert "choice=predicted" in refused(capsys, "run.jsonl").splitlines()[-1]
+
+
+def test_two_inputs_that_go_together_are_not_taken_for_a_chance_and_its_gold(capsys):
+    write_rows("run.jsonl", nouls(lambda i, yes, p: {"smoker": yes, "ratio": p}))
+    assert "little says that `ratio` is a model's chance" in refused(capsys, "run.jsonl")
+
+
+def test_the_gold_of_an_easy_run_may_look_like_the_answer():
+    sides = ["real", "fake"]
+    rows = nouls(lambda i, yes, p: {"class": sides[p > 0.5], "prob": p})
+    assert from_rows(rows, "--yes", "fake").accuracy == 1
+
+
+def test_the_low_scores_of_a_weak_model_are_no_runner_up():
+    rows = choices(lambda i, gold, pred: {"gold": gold, "pred": pred, "probability": 0.2})
+    assert figures(from_rows(rows)) == (40, 0.9, 0.7)

@@ -341,7 +341,7 @@ def test_probabilities_that_do_not_add_up_are_several_nouls(capsys):
         }
     )
     write_rows("run.jsonl", rows)
-    assert "--question very_rude, --question rude" in refused(capsys, "run.jsonl")
+    assert "--question rude, --question very_rude" in refused(capsys, "run.jsonl")
     assert figures(judged("run.jsonl", "--question", "rude")) == CALIBRATED
 
 

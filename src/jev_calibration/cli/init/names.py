@@ -111,6 +111,10 @@ class Name(str):
     def of_score(self) -> bool:
         return self.suggests("score", "probability", "confidence")
 
+    @property
+    def of_logits(self) -> bool:
+        return not self.words.isdisjoint(("logit", "logits"))
+
     def suggests(self, *groups: str) -> bool:
         return not self.groups.isdisjoint(groups)
 

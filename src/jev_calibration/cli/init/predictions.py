@@ -61,10 +61,17 @@ class Prediction(Struct, frozen=True):
     def claim(self) -> tuple[object, ...]:
         """What the model said, which is the same for a copy, or the chance of the other side."""
         # Numbering labels as they first appear makes names and codes for them the same.
-        labels = [] if self.chance else self.main.labels
+        labels: Sequence[object] = self.main.labels
+        if self.chance:
+            labels = np.sign(known(self.chance.chances - 0.5).round(3)).tolist()
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
         sureness = self.signal and abs(self.signal.chances - 0.5).round(3).tobytes()
-        return self.holder and self.holder.key, tuple(map(places.get, labels)), sureness
+        return (
+            self.holder and self.holder.key,
+            not self.chance,
+            tuple(map(places.get, labels)),
+            sureness,
+        )
 
 
 def predictions_in(run: Survey, labels: set[str], inquiry: Inquiry) -> list[Prediction]:
@@ -190,7 +197,8 @@ def _yes_no(distribution: Profile) -> bool:
 
 def _is_ranking(numbers: Profile) -> bool:
     """Whether they are numbered and the first is always largest, as the likeliest few are."""
-    return numbers.coded and numbers.commonest(2) == numbers.options[:1]
+    numbered = all(option[-1:].isdecimal() for option in numbers.options)
+    return numbered and numbers.commonest(2) == [*map(canonical, numbers.options[:1])]
 
 
 def _as_chance(chance: Profile, answers: Sequence[Profile], settled: bool) -> Prediction:
@@ -219,13 +227,15 @@ def scores_of(
     """Return the numbers that are named as this answer's score, and not as another's."""
     options = {Name(label).words for label in labels if not label.isdecimal()} - {frozenset()}
     has_own = owner.name.subject and any(own.name.kinship(owner.name) for own in scores)
+    highest = max((mean(own.chances) for own in scores if own.name.of_score), default=0)
 
     def fits(score: Profile) -> bool:
         name, kin = score.name, score.name.kinship(owner.name)
         closer = any(name.kinship(own.name) > kin for own in answers if own.share_in(labels))
         of_option = any(Name(key).subject in options for key in name.split("."))
         # A runner-up's probability is low, and a grader's score is 0 or 1.
-        odd = score.binary or (mean(score.chances) < 0.25 and name.words - owner.name.words - {"p"})
+        low = mean(score.chances) < min(0.25, highest)
+        odd = score.binary or (low and name.less(owner.name).subject)
         foreign = closer or of_option or (has_own and name.subject and not kin)
         return name.weight("score") > 0 and not foreign and (not odd or name.suggests("confidence"))
 
@@ -235,12 +245,14 @@ def scores_of(
 def _distributions(run: Survey, labels: set[str]) -> list[Profile]:
     """Return those in one field, and those spread over fields that are named for the options."""
     found = [field for field in run if field.distribution and not field.counted]
-    columns = {own.name for own in run.without(*(own.name for own in found)) if own.scale}
+    rest = run.without(*(own.name for own in found))
+    columns = {own.name for own in rest if own.scale or (own.numeric and own.name.of_logits)}
     patterns, sets = set[str](), {}
     for name in columns:
         start, key = name.removesuffix(name.key), name.key
+        closing = key[len(key.rstrip(")]")) :]
         for place in (own.start() for own in _BREAK.finditer(key)):
-            patterns |= {start + key[:place] + STAR, start + STAR + key[place:]}
+            patterns |= {start + key[:place] + STAR + closing, start + STAR + key[place:]}
     # Of two patterns for the same fields, the longer leaves the bare options.
     for pattern in sorted(patterns, key=lambda own: (len(own), own)):
         members = starred(pattern, run.fields)
@@ -260,4 +272,4 @@ def _add_up(columns: Sequence[Profile]) -> bool:
     numbers, slack = np.array([own.numbers for own in columns]), 0.02 + 0.005 * len(columns)
     sums = np.nansum(numbers, axis=0)[~np.isnan(numbers).all(axis=0)]
     whole = any(mean(abs(sums / total - 1) <= slack) >= MOSTLY for total in (1, 100))
-    return whole or all(column.scale == "log" for column in columns)
+    return whole or all(own.scale == "log" or own.name.of_logits for own in columns)

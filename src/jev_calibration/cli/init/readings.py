@@ -88,8 +88,9 @@ class Readings:
             raise self._missing()
         selected = _selected(self.ranked, question := self.inquiry.question or "")
         rivals = _rivals(ranked := selected or self.ranked)
-        rivals.sort(key=lambda own: self.predictions.index(own.prediction))
-        rivals.sort(key=lambda own: _likelihood(own.prediction), reverse=True)
+        listed = [found.main for found in self.predictions]
+        rivals.sort(key=lambda own: listed.index(own.prediction.main))
+        rivals.sort(key=_likelihood, reverse=True)
         ways = [_way_to(own, rivals) for own in rivals]
         if not selected and (rivals[1:] or "answers." in ranked[0].prediction.name):
             raise Point(f"no row with gold answers {quoted(question)}", *ways)
@@ -98,8 +99,7 @@ class Readings:
         best = self._with_gold([own for own in ranked if own.prediction is ranked[0].prediction])
         self._check_which_is_gold(best)
         self._check_score_is_its_own(best.prediction)
-        if not (best.prediction.signal or best.verdict or self.inquiry.is_off("confidence")):
-            self._check_order([own for own in self.predictions if own.distribution], [best.gold])
+        self._check_passed_distributions(best)
         read = (*best.prediction.parts, *best.prediction.scores, best.gold)
         for other in distinct(leading(ranked, _points, _FAR), lambda own: own.prediction.claim)[1:]:
             if (found := other.prediction).named and found.main not in read and other.fit > 0:
@@ -123,6 +123,9 @@ class Readings:
     def _of_label(self, found: Prediction, gold: Profile) -> Iterator[Reading]:
         given, spread = self.inquiry.criteria, found.distribution
         names = _in_terms_of(gold, criteria := given or _order(found, gold, self.run))
+        if not given and len({own.isdecimal() for own in criteria}) > 1:
+            # Among options such as -1 and 1, the gate takes a number for a name, never a position.
+            return
         covered = gold.share_in(names.get(option, option) for option in found.options)
         if covered < (MOSTLY if gold.coded and not found.answer else 0.05) and not self.told_gold:
             return
@@ -241,7 +244,7 @@ class Readings:
         scored = any(ours.subject & score.name.subject for score in found.scores)
         if by_form or told or self.apart or scored or ours.suggests("answer"):
             return
-        if reading.verdict and ours.of_gold:
+        if reading.verdict and ours.weight("gold") > 0 and found.answer is not gold:
             problem = f"`{found.name}` could be the model's answer, or the gold"
             raise Point(problem, mapping("choice", found.name), _without_answers(gold))
         if not (
@@ -272,6 +275,17 @@ class Readings:
         problem = f"{counted(int(alone.sum()), 'row')} have `{found.scores[0].name}` and no "
         raise Point(f"{problem}`{found.name}`, so the score may be another answer's", *ways)
 
+    def _check_passed_distributions(self, best: Reading) -> None:
+        """Ask for the options' order if a distribution, given that, would say more than `best`."""
+        found = best.prediction
+        spreads = [own for own in self.predictions if own.distribution]
+        if best.verdict or self.inquiry.is_off("confidence"):
+            return
+        if not found.signal:
+            self._check_order(spreads, [best.gold])
+        elif found.chance and not found.side:
+            self._check_order([own for own in spreads if own.main.coded], [best.gold])
+
     def _check_order(self, predictions: list[Prediction], golds: list[Profile]) -> None:
         """Ask for the options' order, if answers and gold need only that to meet."""
         for found, gold in product(predictions, golds):
@@ -301,15 +315,11 @@ def _points(reading: Reading) -> float:
     return reading.points
 
 
-def _likelihood(found: Prediction) -> tuple[bool, ...]:
-    """Rank a rival to offer: Jev's, then by how surely it has a score of its own."""
-    has_own = any(score.name.kinship(found.name) for score in found.scores)
-    return (
-        "jev" in found.name.words,
-        bool(found.signal),
-        bool(found.side),
-        has_own or not found.scores,
-    )
+def _likelihood(reading: Reading) -> tuple[bool, ...]:
+    """Rank a rival to offer: Jev's, one that fits, then by how surely it has a score of its own."""
+    found = reading.prediction
+    has_own = any(score.name.kinship(found.name) for score in found.scores) or not found.scores
+    return "jev" in found.name.words, reading.fit > 0, bool(found.signal), bool(found.side), has_own
 
 
 def _model_points(found: Prediction) -> float:
@@ -331,6 +341,11 @@ def _model_points(found: Prediction) -> float:
 def _rivals(ranked: Sequence[Reading]) -> list[Reading]:
     """Return the best reading, those close to it, and those of other questions or models."""
     best, taken, found = ranked[0], set[Profile](), leading(ranked, _points)
+    if not (best.fit or best.verdict or best.prediction.holder):
+        # Names alone never outweigh an answer that agrees with the gold.
+        found += [
+            own for own in ranked if own.fit > 0 and own.prediction.named and own.gold is best.gold
+        ]
     for reading in leading(ranked, _points, _FAR):
         own, gold = reading.prediction, reading.gold
         if taken.isdisjoint([*own.parts, own.signal]):
@@ -405,7 +420,8 @@ def _criteria(answers: Profile, gold: Profile) -> list[str]:
     """Return the name that each position mostly comes with, where only one side has names."""
     numbered, named = (answers, gold) if answers.coded else (gold, answers)
     # True and false are coded too, but they are no positions.
-    fitting = not named.coded and all(map(str.isdecimal, map(loosely, numbered.counts)))
+    in_words = not (named.binary or any(map(str.isdecimal, named.label_counts)))
+    fitting = in_words and all(map(str.isdecimal, map(loosely, numbered.counts)))
     usual = _usual_gold(numbered, named) if fitting else {}
     places = positions(len(named.label_counts), int(NO not in usual))
     return [named.spelling(usual[own]) for own in places] if usual.keys() == {*places} else []
@@ -417,10 +433,20 @@ def _order(found: Prediction, gold: Profile, run: Survey) -> list[str]:
         return []
     orders = [[], options] if gold.coded and not any(map(str.isdecimal, options)) else [[]]
     if options == positions(len(options)):
-        orders = [*(own for own in map(_legend, run) if len(own) == len(options)), []]
+        answers = (own for own in run if own.name.weight("answer") > 1 and own.categorical)
+        legends = [*map(_legend, run), *(_spelt_by(own, found.parts[-1]) for own in answers)]
+        orders = [*(own for own in legends if len(own) == len(options)), []]
         orders += [positions(len(options), 1)] if NO not in gold.label_counts else []
     fits = [mean(gold.matches(found.main.renamed(_in_terms_of(gold, own)))) for own in orders]
     return orders[fits.index(max(fits))]
+
+
+def _spelt_by(answers: Profile, distribution: Profile) -> list[str]:
+    """Return the answer that each position has wherever it is the likeliest, if that is a word."""
+    usual = _usual_gold(distribution, answers)
+    spelt = [answers.spelling(usual[own]) for own in distribution.options if own in usual]
+    follows = mean(answers.matches(distribution.renamed(usual))) >= MOSTLY
+    return spelt if follows and not all(map(str.isdecimal, spelt)) else []
 
 
 def _legend(field: Profile) -> list[str]:

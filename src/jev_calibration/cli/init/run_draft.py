@@ -38,6 +38,7 @@ from jev_calibration.text import counted
 
 _RESPONSE = re.compile(r"(?:(.*?)\.)??(?:result\.){0,2}answers\.([^.]+)")
 _MOST_LEVELS, _MOST_JOINS = 11, 4
+_SLIGHT_FIT = 0.1
 
 
 def draft_for_run(inquiry: Inquiry, files: Files) -> Draft:
@@ -227,11 +228,12 @@ def _score_fields(reading: Reading, run: Survey, inquiry: Inquiry) -> dict[str, 
         if best := leading(fresh or fitting, lambda own: score_points(own, found.name), 0.4):
             top = the_only(role, best)
             fields[role] = top.name
-    for score in () if spread else found.scores:
+    for score in (own for own in found.scores if not spread or own.scale != spread.scale):
         if score.name in fields.values():
             _check_score(score, reading, run)
         else:
             way = mapping(role_of(score), score.name)
+            way += mapping("probabilities", "off") if spread else ()
             inquiry.passed_over[way] = f"`{score.name}` also fits as the score"
     return fields
 
@@ -249,7 +251,7 @@ def _check_score(score: Profile, reading: Reading, run: Survey) -> None:
     answer, rising = reading.prediction.name, _rising(reading, run)
     foreign = score.name.key.subject and not score.name.kinship(answer)
     if score not in rising and (rising or foreign):
-        ways = [mapping(role_of(own), own.name) for own in (*rising, score)]
+        ways = [mapping(role_of(own), own.name) for own in (*rising, *reading.prediction.scores)]
         problem = (
             f"`{score.name}` is no higher where `{answer}` is right, so it may not be its score"
         )
@@ -274,10 +276,21 @@ def _scale(found: Prediction, inquiry: Inquiry) -> float | str | None:
 def _check_chance(reading: Reading, inquiry: Inquiry) -> None:
     """Ask about a number that does not behave as the chance of yes does."""
     found, gold, chance = reading.prediction, reading.gold, reading.prediction.main
-    if inquiry.path("noul") or inquiry.yes or found.holder or not gold.binary:
+    if inquiry.path("noul") or inquiry.yes or found.holder:
         return
     name, ways = chance.name.key, [mapping("noul"), mapping("noul", chance.name)]
-    named_no = name.suggests("no") and not gold.name.suggests("no")
+    by_name = bool(found.named or name.suggests("answer")) + bool(gold.name.weight("gold"))
+    # It takes two of these: the name of the chance, the name of the gold, and a clear fit.
+    if by_name + (abs(reading.fit) > _SLIGHT_FIT) < 2 and not (
+        found.side or name.subject & gold.name.subject
+    ):
+        problem = f"little says that `{chance.name}` is a model's chance of `{gold.name}`"
+        raise Point(problem, *ways[::-1])
+    if not gold.binary:
+        return
+    named_no = (name.suggests("no") or NO in map(canonical, name.words)) and not gold.name.suggests(
+        "no"
+    )
     too_high = reading.verdict or mean(chance.chances) - mean(gold.flags()) > 0.15
     sure = known(chance.chances).min() >= 0.5 and (too_high or name.suggests("confidence"))
     if found.side == NO or (not found.side and (named_no or reading.fit < 0)):

@@ -70,7 +70,7 @@ class Profile:
             sums = self.shares.total[self.present]
             near = (own for own in (1, 100) if mean(abs(sums / own - 0.9) <= 0.15) >= 0.75)
             negative = (self.shares.value < 0).any(axis=0).sum() > self.filled / 2
-            return "log" if negative else next(near, "sum")
+            return "log" if negative or self.name.of_logits else next(near, "sum")
         if not self.numeric:
             return None
         if (values := known(self.numbers)).max() <= 1e-6 and values.min() < 0:
