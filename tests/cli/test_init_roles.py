@@ -1,6 +1,8 @@
 """Whatever the columns are called, `init` takes each for what it is, or asks."""
 
+import json
 from math import log
+from pathlib import Path
 
 import pytest
 from init_support import figures, from_rows, judged, next_arguments, refused
@@ -204,3 +206,18 @@ def test_the_gold_of_an_easy_run_may_look_like_the_answer():
 def test_the_low_scores_of_a_weak_model_are_no_runner_up():
     rows = choices(lambda i, gold, pred: {"gold": gold, "pred": pred, "probability": 0.2})
     assert figures(from_rows(rows)) == (40, 0.9, 0.7)
+
+
+def test_the_scores_of_other_models_are_not_offered_for_one_that_has_its_own(capsys):
+    def make(i, gold, pred):
+        svm = {"pred_tfidf_svm": gold, "conf_tfidf_svm": 0.6}
+        return {"gold": gold, "pred_tfidf_nb": pred, "conf_tfidf_nb": 0.9} | svm
+
+    assert figures(from_rows(choices(make), "--field", "choice=pred_tfidf_nb")) == CALIBRATED
+    assert "svm" not in capsys.readouterr().out
+
+
+def test_rows_that_can_be_read_are_offered_before_those_that_lack_a_score(capsys):
+    trivial = choices(lambda i, gold, pred: {"id": i, "pred": "news", "conf": 0.5})
+    Path("run.json").write_text(json.dumps({"trivial": trivial, "agent": choices(plain)}))
+    assert next_arguments(refused(capsys, "run.json")) == ["run.json", "--rows", "agent"]

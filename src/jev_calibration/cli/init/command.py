@@ -126,7 +126,10 @@ def _follow(arguments: Arguments, files: Files, vet: bool = False) -> tuple[list
             ways = [own for own in point.ways if not isinstance(ends.get(own), CalibrationError)]
             if not ways:
                 return [], ends[tried[0]]
-            point = Point(point.problem, *ways)
+            # A way that ends in a contract comes before one that leaves blanks to fill in.
+            point = Point(
+                point.problem, *sorted(ways, key=lambda way: way in ends and not ends[way])
+            )
         points.append(point)
         if not (whole := [way for way in point.ways if not _has_blank(way)]):
             return points, None

@@ -227,11 +227,13 @@ def scores_of(
     """Return the numbers that are named as this answer's score, and not as another's."""
     options = {Name(label).words for label in labels if not label.isdecimal()} - {frozenset()}
     has_own = owner.name.subject and any(own.name.kinship(owner.name) for own in scores)
+    exact = has_own and any(own.name.subject == owner.name.subject for own in scores)
     highest = max((mean(own.chances) for own in scores if own.name.of_score), default=0)
 
     def fits(score: Profile) -> bool:
         name, kin = score.name, score.name.kinship(owner.name)
         closer = any(name.kinship(own.name) > kin for own in answers if own.share_in(labels))
+        closer |= bool(exact and name.subject - owner.name.subject)
         of_option = any(Name(key).subject in options for key in name.split("."))
         # A runner-up's probability is low, and a grader's score is 0 or 1.
         low = mean(score.chances) < min(0.25, highest)
