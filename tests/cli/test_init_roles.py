@@ -197,10 +197,10 @@ def test_two_inputs_that_go_together_are_not_taken_for_a_chance_and_its_gold(cap
     assert "little says that `ratio` is a model's chance" in refused(capsys, "run.jsonl")
 
 
-def test_the_gold_of_an_easy_run_may_look_like_the_answer():
+def test_the_gold_of_an_easy_run_may_look_like_the_answer(capsys):
     sides = ["real", "fake"]
-    rows = nouls(lambda i, yes, p: {"class": sides[p > 0.5], "prob": p})
-    assert from_rows(rows, "--yes", "fake").accuracy == 1
+    write_rows("run.jsonl", nouls(lambda i, yes, p: {"actual": sides[p > 0.5], "prob": p}))
+    assert judged(*next_arguments(refused(capsys, "run.jsonl"))).accuracy == 1
 
 
 def test_the_low_scores_of_a_weak_model_are_no_runner_up():
@@ -221,3 +221,10 @@ def test_rows_that_can_be_read_are_offered_before_those_that_lack_a_score(capsys
     trivial = choices(lambda i, gold, pred: {"id": i, "pred": "news", "conf": 0.5})
     Path("run.json").write_text(json.dumps({"trivial": trivial, "agent": choices(plain)}))
     assert next_arguments(refused(capsys, "run.json")) == ["run.json", "--rows", "agent"]
+
+
+def test_a_probability_with_a_longer_name_is_still_the_answers_own():
+    def make(i, gold, pred):
+        return {"gold": gold, "team_pred": pred, "team_conf": 0.6, "team_max_prob": 0.9}
+
+    assert figures(from_rows(choices(make))) == CALIBRATED

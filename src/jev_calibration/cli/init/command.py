@@ -127,9 +127,8 @@ def _follow(arguments: Arguments, files: Files, vet: bool = False) -> tuple[list
             if not ways:
                 return [], ends[tried[0]]
             # A way that ends in a contract comes before one that leaves blanks to fill in.
-            point = Point(
-                point.problem, *sorted(ways, key=lambda way: way in ends and not ends[way])
-            )
+            ways.sort(key=lambda way: way in ends and ends[way] is None)
+            point = Point(point.problem, *ways)
         points.append(point)
         if not (whole := [way for way in point.ways if not _has_blank(way)]):
             return points, None

@@ -66,12 +66,8 @@ class Prediction(Struct, frozen=True):
             labels = np.sign(known(self.chance.chances - 0.5).round(3)).tolist()
         places = {label: place for place, label in enumerate(dict.fromkeys(labels))}
         sureness = self.signal and abs(self.signal.chances - 0.5).round(3).tobytes()
-        return (
-            self.holder and self.holder.key,
-            not self.chance,
-            tuple(map(places.get, labels)),
-            sureness,
-        )
+        question = self.holder and self.holder.key
+        return question, bool(self.chance), tuple(map(places.get, labels)), sureness
 
 
 def predictions_in(run: Survey, labels: set[str], inquiry: Inquiry) -> list[Prediction]:
@@ -226,14 +222,16 @@ def scores_of(
 ) -> list[Profile]:
     """Return the numbers that are named as this answer's score, and not as another's."""
     options = {Name(label).words for label in labels if not label.isdecimal()} - {frozenset()}
-    has_own = owner.name.subject and any(own.name.kinship(owner.name) for own in scores)
-    exact = has_own and any(own.name.subject == owner.name.subject for own in scores)
+    subject = owner.name.subject
+    has_own = subject and any(own.name.kinship(owner.name) for own in scores)
+    exact = any(own.name.subject == subject for own in scores)
     highest = max((mean(own.chances) for own in scores if own.name.of_score), default=0)
 
     def fits(score: Profile) -> bool:
         name, kin = score.name, score.name.kinship(owner.name)
         closer = any(name.kinship(own.name) > kin for own in answers if own.share_in(labels))
-        closer |= bool(exact and name.subject - owner.name.subject)
+        # Beside `svm_l1_conf`, which is plainly its own, `svm_l2_conf` is another model's.
+        closer |= bool(exact and name.subject - subject and subject - name.subject)
         of_option = any(Name(key).subject in options for key in name.split("."))
         # A runner-up's probability is low, and a grader's score is 0 or 1.
         low = mean(score.chances) < min(0.25, highest)

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from jev_calibration.arrays import Flags
+from jev_calibration.cli.init.choosing import choose
 from jev_calibration.cli.init.files import Files
 from jev_calibration.cli.init.inquiry import LABELS, Inquiry, PlainPoint, Point, mapping, the_only
 from jev_calibration.cli.init.names import NO, Name, canonical, leading
@@ -60,7 +61,7 @@ def draft_for_run(inquiry: Inquiry, files: Files) -> Draft:
         run["labels"] = asdict(labels_source) | _written(gold, inquiry, LABELS)
     else:
         id = own.name if (own := cases.id()) else POSITION
-        reading = Readings(survey, None, id, inquiry).choose()
+        reading = choose(Readings(survey, None, id, inquiry))
     found = reading.prediction
     _check_one_question(reading, cases)
     _check_steady_order(found.answer or found.main, survey)
@@ -97,7 +98,7 @@ def _read_joined(cases: SurveyedRows, labels: Survey) -> tuple[str, str, Reading
         varied = any(len(it.prediction.main.label_counts) > 1 for it in readings.ranked[:1])
         sole = not joins[1:] and (alike or not (varied or other.name == POSITION))
         if not own.numeric or sole or inquiry.path(role) or _fit(readings) > max(map(_fit, tried)):
-            return own.name, other.name, readings.choose()
+            return own.name, other.name, choose(readings)
     ways = (mapping("id", own.name) + mapping(role, other.name) for own, other in joins)
     by = " or ".join("position" if own.name == POSITION else f"`{own.name}`" for _, own in joins)
     unfit = f", and by {by} the answers do not fit the gold labels" if joins else ""
@@ -252,9 +253,7 @@ def _check_score(score: Profile, reading: Reading, run: Survey) -> None:
     foreign = score.name.key.subject and not score.name.kinship(answer)
     if score not in rising and (rising or foreign):
         ways = [mapping(role_of(own), own.name) for own in (*rising, *reading.prediction.scores)]
-        problem = (
-            f"`{score.name}` is no higher where `{answer}` is right, so it may not be its score"
-        )
+        problem = f"`{score.name}` may not be the score: it is no higher where `{answer}` is right"
         raise Point(problem, *ways, *([] if rising else [mapping("confidence", "off")]))
 
 
@@ -279,18 +278,15 @@ def _check_chance(reading: Reading, inquiry: Inquiry) -> None:
     if inquiry.path("noul") or inquiry.yes or found.holder:
         return
     name, ways = chance.name.key, [mapping("noul"), mapping("noul", chance.name)]
-    by_name = bool(found.named or name.suggests("answer")) + bool(gold.name.weight("gold"))
-    # It takes two of these: the name of the chance, the name of the gold, and a clear fit.
-    if by_name + (abs(reading.fit) > _SLIGHT_FIT) < 2 and not (
-        found.side or name.subject & gold.name.subject
-    ):
+    named = found.named or name.suggests("answer")
+    signs = (named, gold.name.weight("gold"), abs(reading.fit) > _SLIGHT_FIT)
+    if sum(map(bool, signs)) < 2 and not (found.side or name.subject & gold.name.subject):
         problem = f"little says that `{chance.name}` is a model's chance of `{gold.name}`"
         raise Point(problem, *ways[::-1])
     if not gold.binary:
         return
-    named_no = (name.suggests("no") or NO in map(canonical, name.words)) and not gold.name.suggests(
-        "no"
-    )
+    says_no = name.suggests("no") or NO in map(canonical, name.words)
+    named_no = says_no and not gold.name.suggests("no")
     too_high = reading.verdict or mean(chance.chances) - mean(gold.flags()) > 0.15
     sure = known(chance.chances).min() >= 0.5 and (too_high or name.suggests("confidence"))
     if found.side == NO or (not found.side and (named_no or reading.fit < 0)):
