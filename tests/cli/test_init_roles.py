@@ -148,6 +148,10 @@ SPREADS = {
     "options in brackets": lambda i, gold, pred: (
         {"gold": gold} | {f"P({option})": share for option, share in shares(pred).items()}
     ),
+    "numbered columns beside another of their kind": lambda i, gold, pred: (
+        {"gold": gold, "pred": pred, "gold_prob": shares(pred)[gold]}
+        | {f"{place}_prob": share for place, share in enumerate(shares(pred).values())}
+    ),
     "a list in an order that only the answers show": lambda i, gold, pred: {
         "gold": gold,
         "pred": pred,
@@ -228,3 +232,12 @@ def test_a_probability_with_a_longer_name_is_still_the_answers_own():
         return {"gold": gold, "team_pred": pred, "team_conf": 0.6, "team_max_prob": 0.9}
 
     assert figures(from_rows(choices(make))) == CALIBRATED
+
+
+def test_a_number_that_the_answers_do_not_follow_does_not_replace_them(capsys):
+    rows = [
+        {"y_true": int(i % 10 > 5), "pred": int(i % 10 > 4), "entropy": i % 10 / 20 + i % 7 / 14}
+        for i in range(210)
+    ]
+    write_rows("run.jsonl", rows)
+    assert "--field choice=pred" in refused(capsys, "run.jsonl")

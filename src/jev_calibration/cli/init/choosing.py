@@ -178,8 +178,9 @@ def _likelihood(reading: Reading) -> tuple[bool, ...]:
 def _rivals(ranked: Sequence[Reading]) -> list[Reading]:
     """Return the best reading, those close to it, and those of other questions or models."""
     best, taken, found = ranked[0], set[Profile](), leading(ranked, _points)
-    if not (best.fit or best.verdict or best.prediction.holder):
-        # Names alone never outweigh an answer that agrees with the gold.
+    unnamed = best.prediction.chance and not (best.prediction.named or best.prediction.side)
+    if (unnamed or not best.fit) and not (best.verdict or best.prediction.holder):
+        # Neither names alone nor a fit alone outweighs an answer that has both.
         agreeing = (own for own in ranked if own.fit > 0 and own.gold is best.gold)
         found += [own for own in agreeing if own.prediction.named]
     for reading in leading(ranked, _points, _FAR):

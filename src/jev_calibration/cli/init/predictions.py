@@ -8,7 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from jev_calibration.cli.init.inquiry import Inquiry
-from jev_calibration.cli.init.names import NO, YES, Name, canonical
+from jev_calibration.cli.init.names import NO, YES, Name, canonical, positions
 from jev_calibration.cli.init.survey import MOSTLY, Profile, Survey, known, mean
 from jev_calibration.contract.sections import Primitive
 from jev_calibration.formats import TYPE_NAMES
@@ -256,8 +256,9 @@ def _distributions(run: Survey, labels: set[str]) -> list[Profile]:
     # Of two patterns for the same fields, the longer leaves the bare options.
     for pattern in sorted(patterns, key=lambda own: (len(own), own)):
         members = starred(pattern, run.fields)
-        named = {own: path for own, path in members.items() if canonical(own) in labels}
-        sets[frozenset(named.values())] = pattern.replace(STAR, f"{STAR}({'|'.join(named)})")
+        for options in (positions(len(members)) if "0" in members else (), labels):
+            named = {own: path for own, path in members.items() if canonical(own) in options}
+            sets[frozenset(named.values())] = pattern.replace(STAR, f"{STAR}({'|'.join(named)})")
         sets[frozenset(members.values())] = pattern
     for paths, pattern in sets.items():
         if len(paths) > 1 and paths <= columns and _add_up(own := [*map(run.require, paths)]):
