@@ -84,10 +84,10 @@ def _check_gold(readings: Readings, found: Prediction, gold: Profile, right: Flo
 
 
 def _check_which_is_gold(readings: Readings, reading: Reading) -> None:
-    """Ask unless something says which field is the model's, since labels agree both ways."""
+    """Ask which field is the model's, unless a name or a score says. A swap fits just as well."""
     found, gold = reading.prediction, reading.gold
     by_form = found.distribution or found.chance or found.holder or not gold.scalar
-    told = readings.told_gold or readings.inquiry.path("choice") or readings.inquiry.path("level")
+    told = readings.told_gold or readings.told_answer
     ours, theirs = found.name.less(gold.name), gold.name.less(found.name)
     scored = any(ours.subject & score.name.subject for score in found.scores)
     if by_form or told or readings.apart or scored or ours.suggests("answer"):
@@ -107,11 +107,7 @@ def _check_score_is_its_own(readings: Readings, found: Prediction) -> None:
     if not (found.answer and found.scores) or found.distribution or found.holder:
         return
     alone = (found.scores[0].chances > 0) & ~found.answer.present
-    if (
-        alone.mean() < 1 - MOSTLY
-        or readings.inquiry.path("choice")
-        or readings.inquiry.path("level")
-    ):
+    if alone.mean() < 1 - MOSTLY or readings.told_answer:
         return
     ways = [
         mapping("choice", own.name) + mapping(readings.correct, flag.name)
@@ -160,7 +156,9 @@ def _missing(readings: Readings) -> Point:
     if not (readings.inquiry.is_off("confidence") or any(own.fractional for own in readings.run)):
         lacking["confidence"] = "a score"
     ways = [mapping(readings.correct, name) for name in flags if readings.apart]
-    ways += [sum(map(mapping, lacking), ()), *[("--labels", "FILE")] * ("expected" in lacking)]
+    ways.append(sum(map(mapping, lacking), ()))
+    if "expected" in lacking:
+        ways.append(("--labels", "FILE"))
     return Point(f"no field looks like {', nor like '.join(lacking.values())}", *ways)
 
 
@@ -180,7 +178,7 @@ def _rivals(ranked: Sequence[Reading]) -> list[Reading]:
     best, taken, found = ranked[0], set[Profile](), leading(ranked, _points)
     unnamed = best.prediction.chance and not (best.prediction.named or best.prediction.side)
     if (unnamed or not best.fit) and not (best.verdict or best.prediction.holder):
-        # Neither names alone nor a fit alone outweighs an answer that has both.
+        # The best rests on its names alone or on its fit alone, so offer any that has both.
         agreeing = (own for own in ranked if own.fit > 0 and own.gold is best.gold)
         found += [own for own in agreeing if own.prediction.named]
     for reading in leading(ranked, _points, _FAR):
@@ -190,9 +188,8 @@ def _rivals(ranked: Sequence[Reading]) -> list[Reading]:
             alike = bool(own.chance) == bool(best.prediction.chance) or gold is not best.gold
             as_sure = own.named and alike and gold.name.of_gold >= best.gold.name.of_gold
             whole = own.signal and bool(own.holder) >= bool(best.prediction.holder)
-            found += (
-                [reading] if whole and (as_sure or own.name.subject & gold.name.subject) else []
-            )
+            if whole and (as_sure or own.name.subject & gold.name.subject):
+                found.append(reading)
     return distinct(found, lambda own: own.prediction.claim)
 
 

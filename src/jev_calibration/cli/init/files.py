@@ -68,7 +68,8 @@ class Files:
                 self.surveys[key] = _survey(self._batches(section, inquiry, columns), every_row)
             except RunError as error:
                 option = f"--field {LABELS}encoding=NAME" if prefix else "--encoding NAME"
-                hint = f" Here, that is {option}." * isinstance(error.__context__, UnicodeError)
+                undecodable = isinstance(error.__context__, UnicodeError)
+                hint = f" Here, that is {option}." if undecodable else ""
                 raise RunError(error.problem + hint, error.file, error.line) from None
         return section, self.surveys[key]
 

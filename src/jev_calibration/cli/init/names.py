@@ -50,7 +50,7 @@ _GROUPS |= {
 }
 _WORDS = {group: frozenset(text.split()) for group, text in _GROUPS.items()}
 _THINGS = {"true", "target", "outcome"}
-"""Alone these name the gold, but they say only what is judged, which a model may judge too."""
+"""These words of gold may be in an answer's name too, as in `predicted_outcome`."""
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _POSITION = re.compile(r"\.\d+(?=\.|$)")
 # These stems stand for all their forms, in other languages too.

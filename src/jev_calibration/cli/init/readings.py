@@ -53,7 +53,9 @@ class Readings:
     def __init__(self, run: Survey, labels: Survey | None, id: str, inquiry: Inquiry) -> None:
         """List and rank the readings. `labels` has a row for each of the run's."""
         self.run, self.id, self.inquiry, self.apart = run, id, inquiry, bool(labels)
-        self.expected, self.correct = (LABELS * self.apart + own for own in ("expected", "correct"))
+        prefix = LABELS if self.apart else ""
+        self.expected, self.correct = f"{prefix}expected", f"{prefix}correct"
+        self.told_answer = bool(inquiry.path("choice") or inquiry.path("level"))
         self.told_gold, fields = bool(inquiry.path(self.expected)), labels or run.without(id)
         flags = (own for own in fields if own.name.key.weight("verdict") > 0 and own.scalar)
         self.verdicts = inquiry.candidates(
@@ -63,32 +65,33 @@ class Readings:
         self.golds = inquiry.candidates(self.expected, fields, golds)
         classes = (own for own in self.golds if 2 * len(own.label_counts) <= max(own.filled, 4))
         known = {label for gold in classes for label in gold.label_counts}
-        said = run.without(id, *(own.name for own in self.golds if self.told_gold and not labels))
+        settled = inquiry.settled(self.expected, fields)
+        said = run.without(id, settled.name) if settled and not labels else run.without(id)
         self.predictions = found = predictions_in(said, known, inquiry)
-        listed = [reading for own in found for reading in self._readings(own)]
+        # Where the user has named the gold, a flag of right answers cannot take its place.
+        stand_ins = [] if settled else self.verdicts
+        listed = [
+            reading
+            for own in found
+            for reading in (*self._against_gold(own), *_against_flags(own, stand_ins))
+        ]
         answered = any(own.named and not own.chance for own in found)
-        noul = inquiry.path("noul") or inquiry.type == "noul"
-        if not (answered or noul or labels or (self.told_gold and self.golds)):
+        if not (answered or labels or inquiry.path("noul") or inquiry.type == "noul"):
             # With no answer on record, the flag that says if it was right stands in for it.
             scores = [own.main for own in found if own.chance and not own.holder]
             told = [own for role in SCORE_ROLES if (own := inquiry.settled(role, run))]
-            for flag in self.verdicts:
+            for flag in stand_ins:
                 found.append(Prediction(flag, None, told or scores_of(flag, scores, [], known)))
-                listed += [own for own in self._readings(found[-1]) if own.verdict]
+                listed += _against_flags(found[-1], stand_ins)
         self.ranked = sorted(listed, key=lambda reading: -reading.points)
 
-    def _readings(self, found: Prediction) -> Iterator[Reading]:
+    def _against_gold(self, found: Prediction) -> Iterator[Reading]:
         for gold in self.golds:
             if found.chance and gold is found.answer:
                 # The flag that a chance seems to decide may be the gold of an easy run.
                 yield from self._of_chance(Prediction(chance=found.chance, named=found.named), gold)
             elif self.apart or not gold.name.within(*(part.name for part in found.parts)):
                 yield from (self._of_chance if found.chance else self._of_label)(found, gold)
-        doubtful = found.chance and (found.chance.binary or found.name.key.suggests("confidence"))
-        if found.named and not doubtful and not (self.told_gold and self.golds):
-            for flag in self.verdicts:
-                points = _model_points(found) + flag.name.kinship(found.name)
-                yield Reading(found, flag, flag.flags(), points, verdict=True)
 
     def _of_label(self, found: Prediction, gold: Profile) -> Iterator[Reading]:
         given, spread = self.inquiry.criteria, found.distribution
@@ -168,6 +171,15 @@ class Readings:
             return YES
         rising = sorted(gold.commonest(2), key=lambda own: -trend(chances, gold.flags(own)))
         return next(filter(None, (*told, *rising)), YES)
+
+
+def _against_flags(found: Prediction, flags: list[Profile]) -> Iterator[Reading]:
+    """Yield a reading for each flag that may say whether this prediction was right."""
+    doubtful = found.chance and (found.chance.binary or found.name.key.suggests("confidence"))
+    if found.named and not doubtful:
+        for flag in flags:
+            points = _model_points(found) + flag.name.kinship(found.name)
+            yield Reading(found, flag, flag.flags(), points, verdict=True)
 
 
 def _model_points(found: Prediction) -> float:

@@ -248,7 +248,10 @@ def _rising(reading: Reading, run: Survey) -> list[Profile]:
 
 
 def _check_score(score: Profile, reading: Reading, run: Survey) -> None:
-    """Ask about a score that ignores right answers, if another does not or its name is foreign."""
+    """Ask about a score that is no higher for right answers, if there is more reason to doubt it.
+
+    The reasons are another number that is higher for them, or a name such as `ocr_confidence`.
+    """
     answer, rising = reading.prediction.name, _rising(reading, run)
     foreign = score.name.key.subject and not score.name.kinship(answer)
     if score not in rising and (rising or foreign):
